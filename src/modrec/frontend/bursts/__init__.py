@@ -1,0 +1,1 @@
+"""From a stream of samples to labelled bursts: find them, tune to each, and ask a model."""
