@@ -109,14 +109,8 @@ class _Conversion(FoldedRun):
         elif "absorbed" in node.meta:
             self.twins[node], self.grids[node] = self.twins[sources[0]], self.grids[sources[0]]
         elif kind in (Kind.RELU, Kind.MAXIMUM, Kind.CONCAT, Kind.MOVE):
-            grids = [self.grids[source] for source in sources]
             self._copy(node)
-            self.grids[node] = Grid(
-                min(g.unit for g in grids),
-                max(g.peak for g in grids),
-                max(g.bits for g in grids),
-                any(g.signed for g in grids),
-            )
+            self.grids[node] = Grid.covering([self.grids[source] for source in sources])
         elif kind is Kind.CLIP:
             raise refusal(self.float, node, "put it straight after a layer, from 0 or about 0")
         else:

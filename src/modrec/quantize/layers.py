@@ -43,6 +43,15 @@ class Grid:
     """The width of the quantizer that they came from, for costs."""
     signed: bool = True
 
+    @classmethod
+    def covering(cls, grids: list[Grid]) -> Grid:
+        return cls(
+            min(g.unit for g in grids),
+            max(g.peak for g in grids),
+            max(g.bits for g in grids),
+            any(g.signed for g in grids),
+        )
+
 
 class _Calibrated(nn.Module):
     """Saves what calibration chose with the weights: another machine might choose otherwise."""

@@ -54,7 +54,7 @@ def train_quantized(
                 checkpoint=checkpoint.with_stem(f"{checkpoint.stem}-{name}"),
                 name=name,
                 objective=objective,
-                groups=_groups(learning, rate),
+                groups=rate_groups(learning, rate),
                 after_step=after_step,
             )
         )
@@ -80,7 +80,7 @@ def train_quantized(
     return history
 
 
-def _groups(layers: list[Weighted], rate: float) -> list[dict[str, Any]]:
+def rate_groups(layers: list[Weighted], rate: float) -> list[dict[str, Any]]:
     """Folding batch norm leaves layers of very different sizes, so each has a rate of its own."""
     groups: list[dict[str, Any]] = []
     for layer in layers:

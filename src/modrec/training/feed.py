@@ -33,6 +33,9 @@ class Feed:
         """The same feed, from where that many epochs leave it."""
         return replace(self, batches=lambda epoch: self.batches(epochs + epoch))
 
+    def inputs(self, frames: NDArray[np.float32]) -> Tensor:
+        return network_input(self.front_end, frames)
+
     def validate(self, network: nn.Module) -> float:
         guesses = predict(network, self.front_end, self.validation, self.validation_rows)
         return float(np.mean(guesses == self.validation.y[self.validation_rows]))

@@ -17,7 +17,7 @@ from modrec.errors import InputError, ModrecError
 from modrec.progress import log, progress
 from modrec.training import cluster
 from modrec.training.checkpoint import load_tensors, save_tensors
-from modrec.training.feed import Feed, network_input, rotated
+from modrec.training.feed import Feed, rotated
 from modrec.training.layout import ChannelsLast
 from modrec.training.optimizer import Groups, Optimizer, decay_groups
 from modrec.training.settings import TrainSettings
@@ -46,7 +46,7 @@ def fit(
     settings: TrainSettings,
     *,
     seed: int,
-    checkpoint: Path,
+    checkpoint: Path | None,
     name: str = "train",
     objective: Objective = cross_entropy,
     groups: Groups | None = None,
@@ -63,14 +63,15 @@ def fit(
     optimizer = Optimizer(groups or decay_groups(network), settings)
     total = settings.epochs * feed.steps_per_epoch
     at, first = _Position(), cluster.rank() == 0
-    if state := cluster.from_first(first and checkpoint.exists() and load_tensors(checkpoint)):
+    stored = first and checkpoint and checkpoint.exists() and load_tensors(checkpoint)
+    if state := cluster.from_first(stored):
         network.load_state_dict(state["network"])
         optimizer.load_state_dict(state["optimizer"])
         at = _Position(**state["position"])
         log.info("%s: resuming at step %d of %d", name, at.step, total)
 
     def save() -> float:
-        if first:
+        if first and checkpoint:
             state = {"network": network.state_dict(), "optimizer": optimizer.state_dict()}
             save_tensors(state | {"position": vars(at)}, checkpoint)
         return time.monotonic()
@@ -84,7 +85,7 @@ def fit(
             for frames, labels in islice(feed.batches(epoch), done, feed.steps_per_epoch):
                 rng = np.random.default_rng([seed, at.step, cluster.rank()])
                 torch.default_generator.manual_seed(int(rng.integers(1 << 62)))  # For dropout.
-                x = network_input(feed.front_end, rotated(frames, settings.rotation, rng))
+                x = feed.inputs(rotated(frames, settings.rotation, rng))
                 x, y = x.to(device), torch.from_numpy(labels).to(device)
                 with torch.autocast(device.type, torch.bfloat16, enabled=half), ChannelsLast():
                     loss = objective(shared(x), x, y)

@@ -1,0 +1,1 @@
+"""New classes and channels for a finished model."""

@@ -1,0 +1,125 @@
+"""An exported graph, read as the quantizer's layers, and where it can be cut in two."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+from math import prod
+
+import onnx
+import torch
+from onnx import helper, numpy_helper
+from torch import Tensor, nn
+
+from modrec.learning.operations import MOVES, OPERATIONS, Step
+from modrec.quantize.layers import Activation, Grid, Weighted
+
+_QUANTIZERS = ("Quant", "BipolarQuant")
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A convolution or dense layer that can be trained. `output` is after its quantizer."""
+
+    step: Step
+    weights: Step
+    quantizer: Step | None
+    output: str
+
+
+class Graph:
+    """`steps` are the nodes that depend on the input, and `constants` all other tensors."""
+
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self.model, graph = model, model.graph
+        self.input, self.output = graph.input[0].name, graph.output[0].name
+        self.shapes = {
+            value.name: tuple(dim.dim_value for dim in value.type.tensor_type.shape.dim[1:])
+            for value in (*graph.input, *graph.value_info, *graph.output)
+        }
+        self.constants = {t.name: torch.tensor(numpy_helper.to_array(t)) for t in graph.initializer}
+        self.steps: list[Step] = []
+        self.grids: dict[str, Grid] = {}
+        self._weights: dict[str, Step] = {}
+        self._readers: dict[str, list[Step]] = defaultdict(list)
+        for node in graph.node:
+            attributes = {item.name: helper.get_attribute_value(item) for item in node.attribute}
+            inputs, output = tuple(node.input), node.output[0]
+            shape = self.shapes.get(output, ())
+            self._read(Step(node.op_type, node.name, inputs, output, attributes, shape))
+        self.layers = [layer for step in self.steps if (layer := self._layer(step))]
+
+    def cuts(self) -> list[Layer]:
+        """The layers whose input is all that the rest of the graph needs, last first."""
+        firsts, found, needed = {layer.step.output: layer for layer in self.layers}, [], set()
+        for step in reversed(self.steps):
+            if step.op not in (*OPERATIONS, "Quant"):
+                break
+            needed = (needed | set(step.inputs)) - {step.output} - self.constants.keys()
+            if len(needed) == 1 and step.output in firsts:
+                found.append(firsts[step.output])
+        return found
+
+    def products(self, layer: Layer) -> int:
+        return self.constants[layer.step.inputs[1]].numel() * prod(layer.step.shape[1:])
+
+    def activation(self, quantizer: Step) -> Activation:
+        scale, _, bits = (float(self.constants[name]) for name in quantizer.inputs[1:])
+        return Activation(scale, int(bits), signed=bool(quantizer.attributes["signed"]))
+
+    def weighted(self, layer: Layer, weight: Tensor, bias: Tensor) -> Weighted:
+        """The layer with these values, and the scales that suit them."""
+        step = layer.step
+        source: nn.Linear | nn.Conv1d | nn.Conv2d
+        if step.op == "Gemm":
+            source = nn.Linear(weight.shape[1], len(weight), device="meta")
+        else:
+            groups = step.attributes.get("group", 1)
+            sizes = weight.shape[1] * groups, len(weight), weight.shape[2:]
+            kind = nn.Conv1d if weight.dim() == 3 else nn.Conv2d
+            source = kind(*sizes, *map(tuple, step.window), groups, device="meta")  # type: ignore[arg-type, misc]
+        source.weight, source.bias = nn.Parameter(weight), nn.Parameter(bias)
+        module = Weighted(
+            source,
+            self.grids[step.inputs[0]],
+            self._bits(layer.weights),
+            positions=prod(step.shape[1:]),
+            last=layer.quantizer is None,
+        )
+        module.activation = layer.quantizer and self.activation(layer.quantizer)
+        return module
+
+    def _bits(self, weights: Step) -> int:
+        return int(self.constants[weights.inputs[3]]) if weights.op == "Quant" else 1
+
+    def _read(self, step: Step) -> None:
+        if step.op in _QUANTIZERS and step.inputs[0] in self.constants:
+            weight, scale = (self.constants[name] for name in step.inputs[:2])
+            top = (1 << self._bits(step) - 1) - 1
+            levels = (weight / scale).round().clamp(-top, top) if top else 1 - 2 * (weight < 0)
+            self.constants[step.output], self._weights[step.output] = levels * scale, step
+            return
+        self.steps.append(step)
+        sources = [name for name in step.inputs if name not in self.constants]
+        for name in sources:
+            self._readers[name].append(step)
+        if step.op == "Quant":
+            self.grids[step.output] = self.activation(step).grid
+        elif step.op in MOVES and all(name in self.grids for name in sources):
+            self.grids[step.output] = Grid.covering([self.grids[name] for name in sources])
+
+    def _layer(self, step: Step) -> Layer | None:
+        """Only sums from one quantizer to the next can be made exact again after training."""
+        if step.op not in ("Conv", "Gemm") or step.inputs[1] not in self._weights:
+            return None
+        last = step
+        while len(readers := self._readers[last.output]) == 1 and last.op != "Quant":
+            if readers[0].op not in ("Relu", "Quant", "Flatten", "Reshape", "Squeeze"):
+                break
+            last = readers[0]
+        if step.inputs[0] not in self.grids:
+            return None
+        if last.op == "Quant":
+            return Layer(step, self._weights[step.inputs[1]], last, last.output)
+        is_head = last.output == self.output and not prod(step.shape[1:]) > 1
+        return Layer(step, self._weights[step.inputs[1]], None, last.output) if is_head else None
