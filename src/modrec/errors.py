@@ -7,3 +7,7 @@ class ModrecError(Exception):
 
 class InputError(ModrecError, ValueError):
     """Bad input. The message names the file or value, the cause and the remedy. Exits 2."""
+
+
+class HostOnlyError(InputError):
+    """A method that runs on the host was given to something that needs an integer network."""

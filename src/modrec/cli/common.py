@@ -10,7 +10,7 @@ import typer
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 ModelArgument = Annotated[
-    str, typer.Argument(metavar="MODEL", help="A QONNX file, or a name from `modrec list`.")
+    str, typer.Argument(metavar="MODEL", help="A saved model, or a name from `modrec list`.")
 ]
 
 

@@ -22,14 +22,14 @@ def evaluate(
     reading: dict[str, Any],
     as_json: AsJson = False,
 ) -> None:
-    """Score a model on labelled frames, through the emulator."""
+    """Score a model, through the emulator, or any saved method on labelled frames."""
     import modrec
     from modrec.datasets.opening import open_frames
     from modrec.datasets.options import ReadOptions
     from modrec.report import evaluation, summary
 
     loaded = modrec.load(model)
-    length = loaded.file.front_end.length if loaded.file.front_end else None
+    length = evaluation.frame_length(loaded)
     frames = open_frames(data, ReadOptions.from_command_line(reading), default_length=length)
     names = [name.strip() for name in (only or "").split(",") if name.strip()]
     result = evaluation.evaluate(loaded, frames, only=names)
@@ -41,6 +41,8 @@ def evaluate(
     for title, key in (("SNR, dB", "by_snr"), ("Class", "by_class"), ("Family", "by_family")):
         if result[key]:
             print_table((title, "Accuracy"), ((k, f"{v:.1%}") for k, v in result[key].items()))
+    if "snr_error_db" in result:
+        print(f"Its SNR estimates are {result['snr_error_db']:.2f} dB from the labels on average.")
     if left_out := result["left_out"]:
         print(
             f"Left out {sum(left_out.values()):,} frames of classes that the model could not "

@@ -19,7 +19,7 @@ from modrec.datasets.split import challenge_split, split_frames
 from modrec.datasets.synthetic import fresh_batches, preset_frames
 from modrec.errors import InputError
 from modrec.files import atomic_file
-from modrec.flow.recipe import Recipe
+from modrec.flow.recipe import Source
 from modrec.progress import progress
 
 SPLIT_FILE = "split.npz"
@@ -35,11 +35,16 @@ class Part:
         rows = np.random.default_rng(seed).permutation(self.rows)[:count]
         return Part(self.frames, np.sort(rows))
 
+    def trained_on(self, recipe: Source) -> Indices:
+        """The rows that are not below the recipe's lowest SNR."""
+        snr = self.frames.snr
+        return self.rows if snr is None else self.rows[_trained_on(snr[self.rows], recipe)]
+
 
 class FileData:
     files = (SPLIT_FILE,)
 
-    def __init__(self, recipe: Recipe, path: Path, folder: Path) -> None:
+    def __init__(self, recipe: Source, path: Path, folder: Path) -> None:
         self.recipe, self.path, self.folder = recipe, path, folder
         frames = open_frames(path, recipe.data.read)
         # The model and the report say where frames came from, and they get passed around.
@@ -75,10 +80,8 @@ class FileData:
 
     def part(self, name: str) -> Part:
         with np.load(self.folder / SPLIT_FILE) as split:
-            rows = split[name]
-        if name == "train" and self.frames.snr is not None:
-            rows = rows[_trained_on(self.frames.snr[rows], self.recipe)]
-        return Part(self.frames, rows)
+            part = Part(self.frames, split[name])
+        return Part(self.frames, part.trained_on(self.recipe)) if name == "train" else part
 
     def batches(self, share: tuple[int, int], size: int, seed: int, epoch: int) -> Iterable[Batch]:
         return epoch_batches(
@@ -99,7 +102,7 @@ class FileData:
 class PresetData:
     files = ()
 
-    def __init__(self, recipe: Recipe, preset: Any) -> None:
+    def __init__(self, recipe: Source, preset: Any) -> None:
         self.recipe, self.preset = recipe, preset
         self.counts = {
             "train": recipe.data.frames_per_epoch,
@@ -129,7 +132,7 @@ class PresetData:
         return fresh_batches(self.preset, count, size, seed, epoch * processes + rank, snrs=kept)
 
 
-def _trained_on(snrs: NDArray[np.floating], recipe: Recipe) -> NDArray[np.bool_]:
+def _trained_on(snrs: NDArray[np.floating], recipe: Source) -> NDArray[np.bool_]:
     lowest = recipe.data.lowest_snr
     chosen = snrs >= (-np.inf if lowest is None else lowest)
     if not chosen.any():
@@ -137,7 +140,7 @@ def _trained_on(snrs: NDArray[np.floating], recipe: Recipe) -> NDArray[np.bool_]
     return chosen
 
 
-def open_data(recipe: Recipe, folder: Path) -> FileData | PresetData:
+def open_data(recipe: Source, folder: Path) -> FileData | PresetData:
     if recipe.data.path is not None:
         return FileData(recipe, recipe.data.path, folder)
     if recipe.signals is None:

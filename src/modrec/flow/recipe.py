@@ -53,30 +53,21 @@ class VerifySettings(Settings):
     frames: Annotated[int, Field(ge=2, le=100_000)] = 1_000
 
 
-class Recipe(Settings):
+class Source(Settings):
+    """What every kind of recipe has: a name, and frames."""
+
     format_version: Literal[1] = 1
     name: str
     description: str = ""
     seed: Annotated[int, Field(ge=0, lt=1 << 32)] = 0
     data: DataSettings = DataSettings()
     signals: SignalRecipe | None = None
-    frontend: FrontEndSettings = FrontEndSettings()
-    model: ModelSettings
-    train: TrainSettings = TrainSettings()
-    distill: DistillSettings | None = None
-    quantize: QuantizeSettings = QuantizeSettings()
-    verify: VerifySettings = VerifySettings()
-    build: BuildOptions = BuildOptions()
 
     @model_validator(mode="after")
     def _has_frames(self) -> Self:
         if self.data.path is None and self.signals is None:
             raise ValueError("it names no frames; give --data FILE, data.path or signals.preset")
         return self
-
-    @property
-    def teacher(self) -> ModelSettings | None:
-        return self.distill.teacher if self.distill else None
 
     def shareable(self) -> dict[str, Any]:
         """Every setting, with files by name alone: models and reports get passed around."""
@@ -86,6 +77,24 @@ class Recipe(Settings):
             tables.pop("signals", None)
         if self.data.read.labels:
             tables["data"]["read"]["labels"] = Path(self.data.read.labels).name
+        return tables
+
+
+class Recipe(Source):
+    frontend: FrontEndSettings = FrontEndSettings()
+    model: ModelSettings
+    train: TrainSettings = TrainSettings()
+    distill: DistillSettings | None = None
+    quantize: QuantizeSettings = QuantizeSettings()
+    verify: VerifySettings = VerifySettings()
+    build: BuildOptions = BuildOptions()
+
+    @property
+    def teacher(self) -> ModelSettings | None:
+        return self.distill.teacher if self.distill else None
+
+    def shareable(self) -> dict[str, Any]:
+        tables = super().shareable()
         if self.model.module:
             tables["model"]["module"] = Path(self.model.module).name
         if self.teacher and self.teacher.module:

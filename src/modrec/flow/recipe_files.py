@@ -7,19 +7,28 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, get_args
 
 from pydantic import ValidationError
 
 from modrec.errors import InputError
-from modrec.flow.recipe import Recipe
+from modrec.flow.classical import ClassicalRecipe
+from modrec.flow.recipe import Recipe, Source
 
 SHIPPED = Path(__file__).parents[1] / "recipes"
 MAX_RECIPE_BYTES = 1 << 20
+_TOO_DEEP = "its tables are nested hundreds deep; flatten them"
+
+Checked = TypeVar("Checked", bound=Source)
 
 
 def shipped_recipes() -> dict[str, Path]:
     return {path.stem: path for path in sorted(SHIPPED.glob("*.toml"))}
+
+
+def method_recipes() -> dict[str, Path]:
+    """The surveyed methods. Each one's folder is its group."""
+    return {path.stem: path for path in sorted(SHIPPED.glob("methods/*/*.toml"))}
 
 
 def load_recipe(
@@ -28,22 +37,52 @@ def load_recipe(
     *,
     data: str | PathLike[str] | None = None,
 ) -> Recipe:
+    """A network's recipe. The arguments are those of `load_any_recipe`."""
+    loaded = load_any_recipe(recipe, changes, data=data)
+    if not isinstance(loaded, Recipe):
+        raise InputError(
+            f"{recipe}: it is a classical method, with no network to train, quantize or search; "
+            "give it to `modrec run` or `modrec compare`"
+        )
+    return loaded
+
+
+def load_any_recipe(
+    recipe: str | PathLike[str],
+    changes: Mapping[str, Any] | None = None,
+    *,
+    data: str | PathLike[str] | None = None,
+) -> Recipe | ClassicalRecipe:
     """`recipe` is a file or a shipped name. `changes` maps dotted keys to values.
 
     Paths in the file are relative to it, and those given here to the working directory.
     """
     path = _locate(recipe)
+    tables = {"name": path.stem} | read_tables(path)
+    kind: Any = ClassicalRecipe if "classifier" in tables else Recipe
+    return checked(kind, tables, path, changes, data=data, label=str(recipe))
+
+
+def checked(
+    kind: type[Checked],
+    tables: dict[str, Any],
+    path: Path,
+    changes: Mapping[str, Any] | None = None,
+    *,
+    data: str | PathLike[str] | None = None,
+    label: str,
+) -> Checked:
+    """The tables of the file at `path`, changed. Errors start with `label`."""
     try:
-        tables = {"name": path.stem} | _read(path)
         _anchor_paths(tables, path.parent)
         for key, value in {**(changes or {}), **({"data.path": data} if data else {})}.items():
             _change(tables, key, value)
         _anchor_paths(tables, Path())
-        return Recipe.model_validate(tables)
+        return kind.model_validate(tables)
     except ValidationError as error:
-        raise InputError(f"{recipe}: {_explained(error)}") from None
+        raise InputError(f"{label}: {_explained(error, kind)}") from None
     except RecursionError:
-        raise InputError(f"{recipe}: its tables are nested hundreds deep; flatten them") from None
+        raise InputError(f"{label}: {_TOO_DEEP}") from None
 
 
 def parse_changes(texts: Iterable[str]) -> dict[str, Any]:
@@ -61,7 +100,7 @@ def parse_changes(texts: Iterable[str]) -> dict[str, Any]:
 
 
 def _locate(recipe: str | PathLike[str]) -> Path:
-    shipped = shipped_recipes()
+    shipped = shipped_recipes() | method_recipes()
     if Path(recipe).is_file():
         return Path(recipe)
     if (name := str(recipe).lower()) in shipped:
@@ -69,7 +108,7 @@ def _locate(recipe: str | PathLike[str]) -> Path:
     raise InputError(f"{recipe}: no such recipe; give a .toml file or one of {', '.join(shipped)}")
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_tables(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_RECIPE_BYTES:
         raise InputError(f"{path}: it is over 1 MiB, the limit for a recipe; is it the right file?")
     try:
@@ -78,6 +117,8 @@ def _read(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: it is not UTF-8 text; save the recipe as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path}: it is not valid TOML: {error}; correct that line") from None
+    except RecursionError:
+        raise InputError(f"{path}: {_TOO_DEEP}") from None
     if not tables:
         raise InputError(f"{path}: it is empty; `modrec list quickstart` prints one to start from")
     return tables
@@ -110,12 +151,12 @@ def _change(tables: dict[str, Any], key: str, value: Any) -> None:
         ) from None
 
 
-def _explained(error: ValidationError) -> str:
+def _explained(error: ValidationError, kind: type[Source]) -> str:
     # A misspelt key also leaves the right one missing, which is not the cause.
     problem = min(error.errors(), key=lambda item: item["type"] != "extra_forbidden")
     key = ".".join(map(str, problem["loc"]))
     if problem["type"] == "extra_forbidden":
-        return f"unknown key {key}; {_suggestion(problem['loc'])}"
+        return f"unknown key {key}; {_suggestion(problem['loc'], kind)}"
     if problem["type"] == "missing":
         return f"{key} is missing; add it"
     message = problem["msg"].removeprefix("Value error, ")
@@ -123,24 +164,27 @@ def _explained(error: ValidationError) -> str:
     return f"{key}{shown}: {message}" if key else message
 
 
-def _suggestion(location: tuple[int | str, ...]) -> str:
+def _suggestion(location: tuple[int | str, ...], kind: type[Source]) -> str:
     """The nearest key in the same table or, for a key in the wrong table, where it belongs."""
     *parents, typed = (str(part) for part in location if not isinstance(part, int))
-    table: Any = Recipe
-    for part in parents:
-        table = _table_type(table, part) or table
+    table: Any = kind
+    for part, following in zip(parents, [*parents[1:], ""], strict=False):
+        table = _table_type(table, part, following) or table
     if close := get_close_matches(typed.lower(), table.model_fields, 1):
         return f"did you mean {close[0]}?"
-    for name in Recipe.model_fields:
-        if (other := _table_type(Recipe, name)) and typed in other.model_fields:
+    for name in kind.model_fields:
+        if (other := _table_type(kind, name)) and typed in other.model_fields:
             return f"did you mean {name}.{typed}?"
     return f"the keys there are {', '.join(table.model_fields)}"
 
 
-def _table_type(table: Any, key: str) -> Any:
+def _table_type(table: Any, key: str, choice: str = "") -> Any:
+    """`choice` picks among tables that differ by their `kind`."""
     pending = [table.model_fields[key].annotation] if key in table.model_fields else []
     while pending:
         if hasattr(annotation := pending.pop(0), "model_fields"):
-            return annotation
+            kinds = annotation.model_fields.get("kind")
+            if not (kinds and kinds.is_required()) or choice in get_args(kinds.annotation):
+                return annotation
         pending += getattr(annotation, "__args__", ())
     return None

@@ -28,15 +28,22 @@ STAGES = ("data", "train", "quantize", "export", "verify", "build", "report")
 BUNDLE = "bundle"
 
 
-def run(recipe: Recipe, folder: str | PathLike[str], *, until: str = "report") -> dict[str, Any]:
+def run(
+    recipe: Recipe,
+    folder: str | PathLike[str],
+    *,
+    until: str = "report",
+    data: FileData | PresetData | None = None,
+) -> dict[str, Any]:
     """Run the stages up to and including `until`, and return each one's result by name.
 
+    `data` stands in for the recipe's frames.
     Under `torchrun` the first process does this, and the others only help it to train.
     """
     if until not in STAGES:
         raise InputError(f"there is no stage {until!r}; the stages are {', '.join(STAGES)}")
     find_board(recipe.build.board)
-    data = open_data(recipe, Path(folder))
+    data = data or open_data(recipe, Path(folder))
     if rank := torchrun_rank():
         from modrec.flow.networks import Networks
 
@@ -71,9 +78,10 @@ class _Stages:
 
     @cached_property
     def model(self) -> Model:
-        import modrec
+        from modrec.emulator.model import Model
+        from modrec.intnet.modelfile import read_model
 
-        return modrec.load(self.folder.path / MODEL_FILE)
+        return Model(read_model(self.folder.path / MODEL_FILE))
 
     def data(self) -> None:
         def prepare(_: Path) -> dict[str, Any]:

@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-import modrec
 from modrec.emulator import Emulator
 from modrec.emulator.model import Model
-from modrec.intnet.modelfile import ModelFile, load_graph
+from modrec.intnet.modelfile import ModelFile, load_graph, read_model
 from modrec.progress import progress
 from modrec.pynq_runtime.bundle import read_bundle
 
@@ -32,9 +31,9 @@ def verify(
 ) -> dict[str, Any]:
     """Check a model file, or a bundle: its checksums, its test vectors and its hardware."""
     if not Path(target).is_dir() or (Path(target) / "run.json").is_file():
-        return verify_model(modrec.load(target), count=count or _FRAMES, seed=seed)
+        return verify_model(Model(read_model(target)), count=count or _FRAMES, seed=seed)
     bundle = read_bundle(Path(target))
-    model = modrec.load(bundle.model_path)
+    model = Model(read_model(bundle.model_path))
     result = verify_model(model, count=count or _FRAMES, seed=seed, finn=bundle.backend == "finn")
     checks, figures = result["checks"], {}
     if bundle.backend == "rtl":

@@ -13,7 +13,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from modrec.errors import InputError
+from modrec.errors import HostOnlyError, InputError
 from modrec.files import atomic_file
 from modrec.frontend.classes import RADIOML2018_CLASSES
 from modrec.frontend.gain import FrontEnd
@@ -25,6 +25,7 @@ from modrec.intnet.network import Network
 FORMAT_VERSION = 1
 METADATA_KEY = "modrec"
 MAX_FILE_BYTES = 1 << 28
+PARAMETERS_FILE = "method.npz"  # A classical method, where a network has model.onnx.
 SHIPPED = Path(__file__).parents[1] / "shipped"
 
 
@@ -41,6 +42,15 @@ class Metadata(_Versioned):
     front_end: FrontEnd | None
     recipe: dict[str, Any] | None = None
     trained_on: str | None = None
+
+    @property
+    def host_front_end(self) -> dict[str, Any] | None:
+        """What the host computes from frames for the graph to take, if not their samples."""
+        return (self.model_extra or {}).get("host_features")
+
+    @property
+    def is_host_only(self) -> bool:
+        return bool((self.model_extra or {}).get("host_only"))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -66,7 +76,7 @@ def shipped_models() -> dict[str, Path]:
 
 
 def find_model(model: str | PathLike[str]) -> Path:
-    for path in (Path(model), Path(model, "model.onnx")):
+    for path in (Path(model), Path(model, "model.onnx"), Path(model, PARAMETERS_FILE)):
         if path.is_file():
             return path
     return shipped_models().get(str(model).lower(), Path(model))
@@ -76,11 +86,31 @@ def read_model(path: str | PathLike[str]) -> ModelFile:
     """Open a QONNX file, the model in a run's or a bundle's folder, or a shipped one by name."""
     path = find_model(path)
     try:
+        if is_parameters(path):
+            raise _host_only("a classical method")
         model = load_graph(path)
-        lowered, metadata = lower(model), _metadata(model)
+        if (metadata := read_metadata(model)) and metadata.is_host_only:
+            raise _host_only("a float network")
+        lowered = lower(model)
         return _foreign(path, lowered) if metadata is None else _ours(path, lowered, metadata)
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+        raise type(error)(f"{path}: {error}") from error
+
+
+def is_parameters(path: Path) -> bool:
+    """Whether it is an archive of arrays that starts with modrec's metadata."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        head = stream.read(64)
+    return head.startswith(b"PK") and f"{METADATA_KEY}.npy".encode() in head
+
+
+def _host_only(kind: str) -> HostOnlyError:
+    return HostOnlyError(
+        f"it is {kind}, which is host-only: `evaluate` and `classify` take it, but it has no "
+        "hardware; for an FPGA, train a quantized network"
+    )
 
 
 def write_model(model: onnx.ModelProto, metadata: Metadata, path: Path) -> None:
@@ -112,7 +142,7 @@ def load_graph(path: Path) -> onnx.ModelProto:
     return model
 
 
-def _metadata(model: onnx.ModelProto) -> Metadata | None:
+def read_metadata(model: onnx.ModelProto) -> Metadata | None:
     text = next((item.value for item in model.metadata_props if item.key == METADATA_KEY), None)
     if text is None and model.producer_name == METADATA_KEY:
         raise InputError("it is cut short or has lost its metadata; export or copy it again")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from modrec.classical.method import Method
 from modrec.datasets.frames import FrameSet, Indices
 from modrec.emulator.model import Model
 from modrec.errors import InputError
@@ -19,17 +20,17 @@ _ABSENT = -1
 
 
 def evaluate(
-    model: Model,
+    model: Model | Method,
     frames: FrameSet,
     *,
     rows: Indices | None = None,
     only: Sequence[str] | None = None,
 ) -> dict[str, Any]:
-    """Score the emulator on the frames whose class the model has, in whatever spelling.
+    """Score a model or method on the frames whose class the model has, in whatever spelling.
 
     `only` narrows both the frames and the model's choice. `left_out` counts the other frames.
     """
-    length = model.file.front_end.length if model.file.front_end else frames.length
+    length = frame_length(model) or frames.length
     if length != frames.length:
         raise InputError(
             f"{frames.origin}: its frames have {frames.length} samples and {model.path} takes "
@@ -46,15 +47,26 @@ def evaluate(
             f"{frames.origin}: none of its classes ({', '.join(frames.classes)}) is among "
             f"{', '.join(classes)}; use a model trained on them"
         )
-    guesses = []
+    guesses, errors = [], []
     with progress("evaluate", int(known.sum())) as advance:
-        for _, x in frames.chunks(rows[known]):
+        for chunk, x in frames.chunks(rows[known]):
             guesses.append(model.scores(x)[:, choices].argmax(axis=1))
+            if isinstance(model, Method) and model.snr and frames.snr is not None:
+                errors.append(abs(model.estimate_snr(x) - frames.snr[chunk]))
             advance(len(x))
     unknown, counts = np.unique(frames.y[rows[~known]], return_counts=True)
-    return score(frames, rows[known], np.concatenate(guesses), classes, labels) | {
+    result = score(frames, rows[known], np.concatenate(guesses), classes, labels)
+    if errors:
+        result["snr_error_db"] = float(np.concatenate(errors).mean())
+    return result | {
         "left_out": {frames.classes[i]: int(n) for i, n in zip(unknown, counts, strict=True)}
     }
+
+
+def frame_length(model: Model | Method) -> int | None:
+    if isinstance(model, Method):
+        return model.length
+    return model.file.front_end.length if model.file.front_end else None
 
 
 def score(
@@ -100,8 +112,8 @@ def _means(groups: NDArray[Any], values: NDArray[np.bool_]) -> dict[Any, float]:
     return dict(zip(keys.tolist(), means.tolist(), strict=True))
 
 
-def _model_classes(model: Model, frames: FrameSet) -> Sequence[str]:
-    if model.file.has_class_names:
+def _model_classes(model: Model | Method, frames: FrameSet) -> Sequence[str]:
+    if isinstance(model, Method) or model.file.has_class_names:
         return model.classes
     if len(model.classes) != len(frames.classes):
         raise InputError(
@@ -111,7 +123,7 @@ def _model_classes(model: Model, frames: FrameSet) -> Sequence[str]:
     return frames.classes
 
 
-def _choices(model: Model, names: Sequence[str], only: Sequence[str] | None) -> list[int]:
+def _choices(model: Model | Method, names: Sequence[str], only: Sequence[str] | None) -> list[int]:
     found = {name: _find(name, names) for name in only or ()}
     if missing := [name for name, place in found.items() if place == _ABSENT]:
         raise InputError(

@@ -13,7 +13,7 @@ from filelock import FileLock
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 
-import modrec
+from modrec.emulator.model import Model
 from modrec.errors import InputError, ModrecError
 from modrec.files import atomic_file, write_json, write_text
 from modrec.flow.data import open_data
@@ -24,6 +24,7 @@ from modrec.flow.search.space import in_words, vary
 from modrec.hw_build.boards import find_board
 from modrec.intnet.area_estimate import estimate_area
 from modrec.intnet.costs import totals
+from modrec.intnet.modelfile import read_model
 from modrec.progress import log
 from modrec.report.evaluation import evaluate
 from modrec.report.plots import accuracy_against_area
@@ -125,7 +126,8 @@ def _shortened(recipe: Recipe, effort: float) -> Recipe:
 
 def _measure(recipe: Recipe, folder: Path) -> tuple[float, int, float]:
     run(recipe, folder, until="export")
-    model, part = modrec.load(folder / MODEL_FILE), open_data(recipe, folder).part("validation")
+    model = Model(read_model(folder / MODEL_FILE))
+    part = open_data(recipe, folder).part("validation")
     area = estimate_area(model.file.network, recipe.build.samples_per_clock or 1).lut
     accuracy = evaluate(model, part.frames, rows=part.rows)["accuracy"]
     return accuracy, area, totals(model.file.layers)["itu_score"]

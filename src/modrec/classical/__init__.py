@@ -1,0 +1,1 @@
+"""Likelihood, distribution and feature classifiers, and any method that needs the host."""

@@ -1,0 +1,65 @@
+"""A host front end and what decides from its features: what `modrec.load` returns for those."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from modrec.emulator.engine import as_batch
+from modrec.errors import InputError
+from modrec.features.extractor import Real
+from modrec.features.host import HostFrontEnd
+from modrec.frontend.gain import as_planes
+from modrec.intnet.modelfile import ModelFile
+
+Stage = Callable[[NDArray[np.float32]], Real]
+
+_SAMPLES_PER_BLOCK = 1 << 18
+_FRAMES_PER_BLOCK = 256
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Method:
+    path: Path
+    classes: tuple[str, ...]
+    length: int
+    front_end: HostFrontEnd
+    logits: Stage
+    """Features to (N, classes), whose softmax is the method's belief."""
+    snr: Stage | None = None
+    network: ModelFile | None = None
+    """The integer network behind `logits`, if the method deploys."""
+
+    def __repr__(self) -> str:
+        return f"<Method {self.path}: {len(self.classes)} classes>"
+
+    def scores(self, frames: ArrayLike) -> NDArray[np.float32]:
+        """Complex (N, L) or real (N, 2, L) frames, through the front end, to (N, classes)."""
+        return self._through(self.logits, frames, len(self.classes))
+
+    def predict(self, frames: ArrayLike) -> NDArray[np.intp]:
+        """Each frame's index into `classes`. The first of equal scores wins."""
+        return self.scores(frames).argmax(axis=1)
+
+    def estimate_snr(self, frames: ArrayLike) -> NDArray[np.float32]:
+        """Each frame's SNR in dB, by the convention of the training frames' labels."""
+        if self.snr is None:
+            raise InputError(
+                f"{self.path} does not estimate SNR; train it with estimate_snr = true"
+            )
+        return self._through(self.snr, frames)
+
+    def _through(self, stage: Stage, frames: ArrayLike, *shape: int) -> NDArray[np.float32]:
+        batch = as_batch(frames)
+        if batch.dtype.kind != "c" or batch.shape[1:] != (self.length,):
+            as_planes(batch, self.length)
+        results = np.empty((len(batch), *shape), np.float32)
+        step = min(max(1, _SAMPLES_PER_BLOCK // self.length), _FRAMES_PER_BLOCK)
+        for start in range(0, len(batch), step):
+            block = slice(start, start + step)
+            results[block] = stage(self.front_end(batch[block], first_frame=start))
+        return results

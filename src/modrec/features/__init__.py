@@ -1,0 +1,1 @@
+"""Host front ends: batches of frames to vectors, images or sequences."""

@@ -1,0 +1,36 @@
+"""Extractors by name. A module is imported only when a recipe or a saved method names it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any
+
+from modrec.errors import InputError
+from modrec.features.extractor import Extractor
+from modrec.features.options import suggestion
+
+# A name here is part of the saved formats. The modules are relative to this package.
+EXTRACTORS = {
+    "symbols": "receiver:Symbols",
+    "cumulants": "statistics:Cumulants",
+    "moments": "statistics:Moments",
+}
+
+
+def extractor(table: Mapping[str, Any] | str) -> Extractor:
+    """From a recipe's `{ name = "cumulants", order = 4 }`, or from a bare name."""
+    options = dict(table) if isinstance(table, Mapping) else {"name": table}
+    name = str(options.pop("name", "")).strip().lower()
+    if name not in EXTRACTORS:
+        raise InputError(f"there is no front end {name!r}; {suggestion(name, list(EXTRACTORS))}")
+    module, _, kind = EXTRACTORS[name].partition(":")
+    try:
+        return getattr(import_module(f".{module}", __package__), kind).from_dict(options)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def name_of(made: Extractor) -> str:
+    kind = type(made).__name__
+    return next(name for name, place in EXTRACTORS.items() if place.endswith(f":{kind}"))

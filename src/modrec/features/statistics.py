@@ -1,0 +1,82 @@
+"""Moments and cumulants to eighth order. M_pq and C_pq have p factors, q of them conjugated."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import comb
+
+import numpy as np
+
+from modrec.features.extractor import Complex, Extractor, Real, power
+from modrec.features.options import one_of, within
+
+Table = dict[tuple[int, int], Complex]
+
+
+def moments(frames: Complex, order: int) -> Table:
+    """M_pq, the mean of x^(p - q) conj(x)^q, for all q <= p <= `order`."""
+    count = frames.shape[1]
+    raised = np.empty((order + 1, *frames.shape), frames.dtype)
+    energies = np.empty((order // 2 + 1, *frames.shape), frames.real.dtype)
+    for powers, base in ((raised, frames), (energies, power(frames))):
+        powers[0] = 1
+        for exponent in range(1, len(powers)):
+            np.multiply(powers[exponent - 1], base, out=powers[exponent])
+    pairs = raised.view(energies.dtype).reshape(order + 1, len(frames), count, 2)
+    sums = (energies.transpose(1, 0, 2) @ pairs).astype(np.float64)
+    means = (sums[..., 0] + 1j * sums[..., 1]) / count
+    table = {}
+    for p in range(order + 1):
+        for q in range(p // 2 + 1):
+            table[p, p - q] = means[p - 2 * q, :, q].conj()
+            table[p, q] = means[p - 2 * q, :, q]
+    return table
+
+
+def cumulants(moment: Table) -> Table:
+    """By the recursion that ties a moment to the lower cumulants, which holds for any mean."""
+    table: Table = {}
+    for p, q in sorted(moment)[1:]:
+        if p == q:
+            table[p, q] = table[p, 0].conj()
+            continue
+        table[p, q] = moment[p, q] - sum(
+            comb(p - q - 1, plain)
+            * comb(q, starred)
+            * table[plain + starred + 1, starred]
+            * moment[p - 1 - plain - starred, q - starred]
+            for plain in range(p - q)
+            for starred in range(q + 1)
+            if plain + starred < p - 1
+        )
+    return table
+
+
+@dataclass(frozen=True, kw_only=True)
+class Moments(Extractor):
+    """|M_10|, then M_pq for even p and q <= p / 2. M_21 is left out, since it is always 1."""
+
+    order: int = within(8, 2, 8)
+    phase: str = one_of("unknown", "known")
+    """If it is unknown, what a rotation changes is given as a magnitude; else as its real part."""
+
+    def __call__(self, frames: Complex) -> Real:
+        table = self.table(frames)
+        keys = [(p, q) for p in range(2, self.order + 1, 2) for q in range(p // 2 + 1)]
+        keys.remove((2, 1))
+        columns = [
+            table[p, q].real if p == 2 * q or self.phase == "known" else abs(table[p, q])
+            for p, q in [(1, 0), *keys]
+        ]
+        return np.stack(columns, axis=1)
+
+    def table(self, frames: Complex) -> Table:
+        return moments(frames, self.order)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cumulants(Moments):
+    """|C_10|, C_20, C_40, C_41, C_42, C_60 and so on, of frames of unit power."""
+
+    def table(self, frames: Complex) -> Table:
+        return cumulants(moments(frames, self.order))
