@@ -33,6 +33,8 @@ FAMILIES: dict[str, tuple[str, ...]] = {
     "pulse-time": (*_orders("PPM", 2, 16), "PWM"),
     "OFDM": ("OFDM", "OFDM-IM", "ACO-OFDM", "DCO-OFDM", "DMT"),
     "radar": ("Rect", "LFM", "Barker"),
+    "carrier": ("Carrier",),
+    "irregular": ("Irregular",),
     "noise": ("Noise",),
 }
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import OrderedDict
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from modrec.errors import InputError
 from modrec.models.blocks import Block, Mask, Statistics, dense
@@ -12,28 +13,49 @@ from modrec.models.histograms import Histograms
 from modrec.models.settings import LayerSettings, ModelSettings
 
 
+class Branches(nn.Module):
+    def __init__(self, main: nn.Module, beside: nn.Module) -> None:
+        super().__init__()
+        self.main, self.beside = main, beside
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.cat([self.main(x), self.beside(x)], 1)
+
+
 def build_cnn(settings: ModelSettings, classes: int, channels: int, length: int) -> nn.Module:
+    parts, width = _stack(settings, "layers", channels, length)
+    if settings.beside:
+        others, more = _stack(settings, "beside", channels, length)
+        both = Branches(nn.Sequential(parts), nn.Sequential(others))
+        parts, width = OrderedDict(branches=both), width + more
+    if settings.mask:
+        parts["mask"] = Mask(width, settings.mask)
+    for number, outputs in enumerate(settings.hidden, 1):
+        parts[f"dense{number}"], width = dense(width, outputs), outputs
+    parts["dropout"] = nn.Dropout(settings.dropout)
+    parts["classifier"] = nn.Linear(width, classes)
+    return nn.Sequential(parts)
+
+
+def _stack(
+    settings: ModelSettings, key: str, channels: int, length: int
+) -> tuple[OrderedDict[str, nn.Module], int]:
+    """The layers under `key`, pooled to a vector, and that vector's size."""
     parts: OrderedDict[str, nn.Module] = OrderedDict()
     rows = 1
     if settings.inputs_as == "rows":
         parts["rows"], rows, channels = nn.Unflatten(1, (1, channels)), channels, 1
-    for number, layer in enumerate(settings.layers, 1):
+    for number, layer in enumerate(getattr(settings, key), 1):
         if problem := _misfit(layer, channels, length):
-            raise InputError(f"model.layers: layer {number} {problem}")
+            raise InputError(f"model.{key}: layer {number} {problem}")
         counts = layer.kind == "histograms"
         block = Histograms(layer, length) if counts else Block(channels, layer, rows=rows > 1)
         parts[f"block{number}"] = block
         channels, length = layer.outputs, layer.length_after(length)
     if settings.pooling != "flatten":
         parts["statistics"], length = Statistics(settings.pooling), len(settings.pooling.split("+"))
-    parts["flatten"], channels = nn.Flatten(), channels * rows * length
-    if settings.mask:
-        parts["mask"] = Mask(channels, settings.mask)
-    for number, width in enumerate(settings.hidden, 1):
-        parts[f"dense{number}"], channels = dense(channels, width), width
-    parts["dropout"] = nn.Dropout(settings.dropout)
-    parts["classifier"] = nn.Linear(channels, classes)
-    return nn.Sequential(parts)
+    parts["flatten"] = nn.Flatten()
+    return parts, channels * rows * length
 
 
 def _misfit(layer: LayerSettings, channels: int, length: int) -> str | None:

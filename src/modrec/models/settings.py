@@ -71,6 +71,8 @@ class ModelSettings(Settings):
     """The layers of the built-in CNN, a `reservoir`, or `module`: the user's own network."""
 
     layers: Annotated[tuple[LayerSettings, ...], Field(max_length=200)] = ()
+    beside: Annotated[tuple[LayerSettings, ...], Field(max_length=200)] = ()
+    """A second stack on the same input. Both are pooled, and the dense layers see both."""
     pooling: Literal["average", "max", "average+max", "flatten"] = "average"
     inputs_as: Literal["channels", "rows"] = "channels"
     hidden: tuple[Width, ...] = ()

@@ -6,7 +6,14 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from modrec.settings import Settings
 
@@ -22,6 +29,11 @@ class Parameters(Settings):
                 remedy = suggestion(str(key), cls.model_fields)
                 raise ValueError(f"there is no setting {key!r}; {remedy}")
         return table
+
+
+def quiet_default(default: Any) -> Any:
+    """A default that is not written out, so that the runs made without it stay up to date."""
+    return Field(default=default, exclude_if=lambda value: value == default)
 
 
 def _as_pair(value: Any) -> Any:

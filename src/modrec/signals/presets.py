@@ -18,8 +18,14 @@ from modrec.signals.channels.effect import Effect, Medium
 from modrec.signals.channels.noise import Noise, SnrReference
 from modrec.signals.channels.optical import Downconvert
 from modrec.signals.modulations import MODULATORS
-from modrec.signals.parameters import ONE_OR_MORE, Parameters, first_problem, suggestion
-from modrec.signals.transmitter import Transmitter
+from modrec.signals.parameters import (
+    ONE_OR_MORE,
+    Parameters,
+    first_problem,
+    quiet_default,
+    suggestion,
+)
+from modrec.signals.transmitter import Transmitter, Transmitters
 from modrec.signals.waveform import Waveform
 
 Scale = Literal["power", "variance", "none"]  # What is made 1 in each frame.
@@ -27,6 +33,8 @@ Scale = Literal["power", "variance", "none"]  # What is made 1 in each frame.
 _FOLDER = Path(__file__).with_name("preset_files")
 _Coordinate = Annotated[float, Field(ge=-1e9, le=1e9)]
 _Points = Annotated[tuple[tuple[_Coordinate, _Coordinate], ...], Field(max_length=4096)]
+_Variants = Annotated[tuple[dict[str, Any], ...], Field(min_length=1, max_length=64)]
+_ANY_CLASS = "others"
 _Snr = Annotated[float, Field(ge=-100, le=150)]
 
 
@@ -40,6 +48,7 @@ class Preset(Parameters):
     medium: Medium = "radio"
     waveform: Waveform = Waveform()
     per_class: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    variants: dict[str, _Variants] = quiet_default({})
     constellations: dict[str, _Points] = Field(default_factory=dict)
     channel: tuple[AnyEffect, ...] = Field(default=(), max_length=64, validate_default=True)
     scale: Scale = "power"
@@ -51,11 +60,15 @@ class Preset(Parameters):
         except ValidationError as error:
             raise InputError(f"preset {self.name}: {first_problem(error)}") from None
 
-    def transmitter(self, name: str) -> Transmitter:
-        """With the common settings, under those of the class's family, under the class's own."""
+    def transmitter(self, name: str) -> Transmitters:
+        """The common settings, under the family's, under the class's, under each variant's."""
         own = self.per_class.get(family(name), {}) | self.per_class.get(name, {})
-        waveform = self.waveform.model_copy(update=own)
-        return Transmitter(name, waveform, self.constellations.get(name), self.medium == "light")
+        listed = (self.variants.get(key) for key in (name, family(name), _ANY_CLASS))
+        points, light = self.constellations.get(name), self.medium == "light"
+        return Transmitters(
+            Transmitter(name, self.waveform.model_copy(update=own | variant), points, light)
+            for variant in next(filter(None, listed), ({},))
+        )
 
     @field_validator("classes")
     @classmethod
@@ -77,13 +90,16 @@ class Preset(Parameters):
     def _check_settings(cls, tables: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
         checked: dict[str, dict[str, Any]] = {}
         for name, settings in tables.items():
-            try:
-                waveform = Waveform.model_validate(settings)
-            except ValidationError as error:
-                raise ValueError(f"{name}: {first_problem(error)}") from None
-            key = name if name in FAMILIES else canonical(name)
-            checked[key] = checked.get(key, {}) | waveform.model_dump(exclude_unset=True)
+            checked[_key(name)] = checked.get(_key(name), {}) | _checked(name, settings)
         return checked
+
+    @field_validator("variants")
+    @classmethod
+    def _check_variants(cls, tables: dict[str, Any]) -> dict[str, Any]:
+        return {
+            _key(name): tuple(_checked(name, settings) for settings in variants)
+            for name, variants in tables.items()
+        }
 
     @field_validator("channel")
     @classmethod
@@ -106,10 +122,11 @@ class Preset(Parameters):
                     + suggestion(name, known)
                 )
             self.transmitter(name).check_bandwidth()
-        for name in self.per_class:
-            if name not in known and name not in FAMILIES:
-                remedy = suggestion(name, [*known, *FAMILIES])
-                raise ValueError(f"per_class: unknown class or family {name!r}; {remedy}")
+        for table, keys in (("per_class", ()), ("variants", (_ANY_CLASS,))):
+            for name in getattr(self, table):
+                if name not in (allowed := [*known, *FAMILIES, *keys]):
+                    remedy = suggestion(name, allowed)
+                    raise ValueError(f"{table}: unknown class or family {name!r}; {remedy}")
         return self
 
     @model_validator(mode="after")
@@ -125,6 +142,18 @@ class Preset(Parameters):
             if isinstance(entry, Downconvert):
                 medium = "radio"
         return self
+
+
+def _key(name: str) -> str:
+    return name if name in FAMILIES else canonical(name)
+
+
+def _checked(name: str, settings: dict[str, Any]) -> dict[str, Any]:
+    try:
+        waveform = Waveform.model_validate(settings)
+    except ValidationError as error:
+        raise ValueError(f"{name}: {first_problem(error)}") from None
+    return {key: value for key, value in waveform if key in waveform.model_fields_set}
 
 
 def _spelled(names: Iterable[str]) -> tuple[str, ...]:
@@ -167,6 +196,7 @@ class SignalRecipe(Parameters):
     medium: Medium | None = None
     waveform: dict[str, Any] | None = None
     per_class: dict[str, dict[str, Any]] | None = None
+    variants: dict[str, _Variants] | None = None
     constellations: dict[str, _Points] | None = None
     channel: tuple[AnyEffect, ...] | None = None
     scale: Scale | None = None

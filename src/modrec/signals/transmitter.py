@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -65,4 +65,25 @@ class Transmitter:
             kernels.mix(x, draws.uniform(), draws.within(self._subcarrier))
             x[:, 0] *= np.float32(2**0.5)
             x[:, 1] = 0
+        return x
+
+
+class Transmitters:
+    """A class's variants. Each frame comes from one of them, and all are equally likely."""
+
+    def __init__(self, variants: Iterable[Transmitter]) -> None:
+        self._variants = tuple(variants)
+
+    def check_bandwidth(self) -> None:
+        for variant in self._variants:
+            variant.check_bandwidth()
+
+    def send(self, draws: Draws, length: int) -> Floats:
+        if len(self._variants) == 1:
+            return self._variants[0].send(draws, length)
+        chosen = draws.index(len(self._variants))
+        x = np.empty((len(draws), 2, length), np.float32)
+        for number, variant in enumerate(self._variants):
+            if len(own := draws.fork(chosen == number)):
+                x[chosen == number] = variant.send(own, length)
         return x

@@ -6,9 +6,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from modrec.signals.parameters import ONE_OR_MORE, Parameters, Range, between
+from modrec.signals.parameters import ONE_OR_MORE, Parameters, Range, between, quiet_default
 
 PulseName = Literal["rrc", "rc", "rect", "half-sine", "gaussian"]
+LineCode = Literal["nrz", "manchester", "return-to-zero", "pulse-width", "pulse-distance"]
 
 
 class Waveform(Parameters):
@@ -22,8 +23,10 @@ class Waveform(Parameters):
     bt: Annotated[Range, between(0.2, 2)] = (0.35, 0.35)
     gaussian_span: int = Field(default=5, ge=1, le=7)
     fsk_index: Annotated[Range, between(0.01, 32)] = (1, 1)
+    line_code: LineCode | None = quiet_default(None)
+    key_chirp: Annotated[Range, between(0, 0.5)] = quiet_default((0, 0))
 
-    message: Literal["noise", "voice"] = "noise"
+    message: Literal["noise", "voice", "tones"] = "noise"
     message_bandwidth: Annotated[Range, between(1e-4, 0.5)] = (0.05, 0.05)
     message_mean: Annotated[Range, between(-100, 100)] = (0, 0)
     am_depth: Annotated[Range, between(0, 100)] = (0.3, 0.3)

@@ -18,8 +18,8 @@ class Burst:
     centre: float
     bandwidth: float
     symbol_rate: float | None
-    snr_db: float
-    """Signal over the noise within `bandwidth`."""
+    snr_db: float | None
+    """Signal over the noise within `bandwidth`. None if the signal leaves no noise to be seen."""
     label: str
     family: str
     confidence: float

@@ -21,6 +21,7 @@ _Physical = (
     | hardware.IqImbalance
     | hardware.DcOffset
     | hardware.AcCoupling
+    | hardware.Pause
     | hardware.LowPass
     | hardware.Clipping
     | hardware.Adc

@@ -109,6 +109,18 @@ class AcCoupling(Effect):
         return x
 
 
+class Pause(Effect):
+    """The transmitter pauses once, anywhere in the frame, for a `share` of it."""
+
+    effect: Literal["pause"] = "pause"
+    share: Annotated[Range, between(0, 0.9)] = (0.05, 0.5)
+
+    def apply(self, x: Floats, length: int, draws: Draws, link: Link) -> Floats:
+        phase = (np.arange(length) / length + draws.uniform()[:, None]) % 1
+        x *= (phase >= draws.within(self.share)[:, None])[:, None]
+        return x
+
+
 class LowPass(Effect):
     """A receiver's channel filter: linear phase, 6 dB down at `cycles_per_sample`.
 

@@ -8,7 +8,7 @@ from functools import partial
 from modrec.signals.compiled import Floats
 from modrec.signals.constellations import CONSTELLATIONS, Points, as_table
 from modrec.signals.draws import Draws
-from modrec.signals.modulations import analogue, digital, multicarrier, radar
+from modrec.signals.modulations import analogue, digital, irregular, line_codes, multicarrier, radar
 from modrec.signals.waveform import Waveform
 
 # Gives (frames, 2, length), cut from anywhere in a transmission that never starts or ends.
@@ -31,6 +31,8 @@ MODULATORS: dict[str, Modulator] = {
         name: partial(digital.fsk, order=order, gaussian=name == "GFSK")
         for name, order in FSK_ORDERS.items()
     },
+    "OOK": line_codes.on_off,
+    "2FSK": line_codes.two_tone,
     "CPFSK": partial(digital.fsk, index=0.5),
     "MSK": partial(digital.fsk, index=0.5),
     "GMSK": partial(digital.fsk, index=0.5, gaussian=True),
@@ -52,5 +54,7 @@ MODULATORS: dict[str, Modulator] = {
     "Rect": radar.rectangular,
     "LFM": radar.chirp,
     "Barker": radar.barker,
+    "Carrier": digital.carrier,
+    "Irregular": irregular.irregular,
     "Noise": digital.silence,
 }

@@ -12,12 +12,13 @@ from modrec.signals.pulses import PulseTrain, sinc_bank
 from modrec.signals.waveform import Waveform
 
 _HARMONICS = 8
+_TONES = 3
 _HILBERT_SIGN = {"upper": 1, "both": 0, "lower": -1}
 
 
 def _message(waveform: Waveform, draws: Draws, length: int) -> Floats:
     """A message of unit variance in I, and its Hilbert transform in Q."""
-    source = _voice if waveform.message == "voice" else _noise
+    source = {"noise": _noise, "voice": _voice, "tones": _tones}[waveform.message]
     x = source(draws.fork(), length, waveform.message_bandwidth)
     x[:, 0] += draws.within(waveform.message_mean).astype(np.float32)[:, None]
     return x
@@ -41,6 +42,18 @@ def _voice(draws: Draws, length: int, bandwidths: Range) -> Floats:
     for harmonic in reversed(range(_HARMONICS)):  # Horner's rule in the pitch's phasor.
         x += amplitudes[:, :, harmonic, None]
         kernels.mix(x, np.zeros(len(draws)), pitch)
+    return x
+
+
+def _tones(draws: Draws, length: int, bandwidths: Range) -> Floats:
+    """One to three tones, as a signal generator gives."""
+    top, count = draws.within(bandwidths), 1 + draws.index(_TONES)
+    x = np.zeros((len(draws), 2, length), np.float32)
+    for number in range(_TONES):
+        tone = np.zeros_like(x)
+        tone[:, 0] = ((number < count) * np.sqrt(2 / count))[:, None]
+        kernels.mix(tone, draws.uniform(), top * draws.within((0.1 if number else 1, 1)))
+        x += tone
     return x
 
 

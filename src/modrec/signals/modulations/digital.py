@@ -18,6 +18,10 @@ def silence(waveform: Waveform, draws: Draws, length: int) -> Floats:
     return np.zeros((len(draws), 2, length), np.float32)
 
 
+def carrier(waveform: Waveform, draws: Draws, length: int) -> Floats:
+    return constant_envelope(np.zeros((len(draws), length), np.float32))
+
+
 def constant_envelope(turns: Floats) -> Floats:
     """Unit phasors of the angles (frames, length)."""
     x = np.zeros((len(turns), 2, turns.shape[1]), np.float32)
@@ -26,7 +30,7 @@ def constant_envelope(turns: Floats) -> Floats:
     return x
 
 
-def _integers(draws: Draws, values: range, count: int) -> Floats:
+def integers(draws: Draws, values: range, count: int) -> Floats:
     return draws.symbols(np.array([values], np.float32), count)[:, 0]
 
 
@@ -45,7 +49,7 @@ def staggered(waveform: Waveform, draws: Draws, length: int, *, table: Floats) -
 
 def quarter_pi_dqpsk(waveform: Waveform, draws: Draws, length: int) -> Floats:
     train = PulseTrain.of(waveform, draws, length)
-    steps = _integers(draws, range(1, 8, 2), train.count).astype(np.int64)
+    steps = integers(draws, range(1, 8, 2), train.count).astype(np.int64)
     eighths = (np.cumsum(steps, axis=1) + draws.index(2)[:, None]) % 8
     return train.shape(_EIGHTHS[:, eighths].transpose(1, 0, 2))
 
@@ -66,7 +70,7 @@ def fsk(
         bank = pulse_bank("triangle", (0, 0), 2)
     train = PulseTrain.of(waveform, draws, length, bank)
     spacing = draws.within(waveform.fsk_index if index is None else (index, index))
-    levels = _integers(draws, range(1 - order, order, 2), train.count)
+    levels = integers(draws, range(1 - order, order, 2), train.count)
     turns = np.cumsum(levels, axis=1) * (spacing[:, None] / 2).astype(np.float32)
     return constant_envelope(train.shape(turns[:, None])[:, 0])
 
@@ -75,7 +79,7 @@ def _slotted(waveform: Waveform, draws: Draws, length: int, words: Floats) -> Fl
     """A stream of the rows of `words`, entered at any slot. A slot lasts one `symbol`."""
     train = PulseTrain.of(waveform, draws, length)
     width = words.shape[1]
-    chosen = _integers(draws, range(len(words)), train.count // width + 2).astype(np.int64)
+    chosen = integers(draws, range(len(words)), train.count // width + 2).astype(np.int64)
     slots = words[chosen].reshape(len(draws), -1) / np.sqrt(np.mean(words))
     return train.shape(enter_anywhere(slots, draws, width, train.count)[:, None])
 
