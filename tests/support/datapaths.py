@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from modrec.hw_build.rtl.core.datapath import TOP
 from modrec.hw_build.rtl.sim.simulation import Simulation
 from tests.support.networks import random_codes
 
@@ -17,7 +16,7 @@ def simulation_of(datapath, files):
     wired = "".join(f", .{name}({name})" for name in ports)
     bench = (
         f"module bench(input aclk, input aresetn{declared});\n"
-        f"{TOP} core(.clk(aclk), .rst(!aresetn){wired});\nendmodule\n"
+        f"{datapath.module} core(.clk(aclk), .rst(!aresetn){wired});\nendmodule\n"
     )
     return Simulation({**files, "bench.v": bench}, "bench")
 

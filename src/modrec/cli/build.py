@@ -46,10 +46,20 @@ def build(
         bool, _switch("--hidden-in-result", "RTL: return the last hidden layer too.")
     ] = False,
     yosys: Annotated[bool, typer.Option(help="RTL: area from Yosys, not the estimator.")] = True,
+    cheap: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="RTL: a second, cheaper model to switch to.")
+    ] = None,
+    statistics: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FRAMES", help="Labelled frames, so that any model's bundle can learn."
+        ),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Build a model's hardware, into a bundle to copy to the board."""
     from modrec import hw_build
+    from modrec.datasets.opening import open_frames
     from modrec.hw_build.descriptions import checked_options
     from modrec.intnet.modelfile import read_model
 
@@ -67,7 +77,13 @@ def build(
         hidden_in_result=hidden_in_result,
         yosys=yosys,
     )
-    summary = hw_build.build(read_model(model), options, output)
+    summary = hw_build.build(
+        read_model(model),
+        options,
+        output,
+        cheap=read_model(cheap) if cheap else None,
+        statistics_from=open_frames(statistics) if statistics else None,
+    )
     if as_json:
         print_json(summary)
     else:
@@ -75,9 +91,8 @@ def build(
 
 
 def _print_summary(summary: dict[str, Any], folder: Path) -> None:
-    print(
-        f"Wrote {folder}: {summary['model']} for the {summary['board']}, by {summary['backend']}."
-    )
+    models = " and ".join(summary[key] for key in ("model", "cheap_model") if key in summary)
+    print(f"Wrote {folder}: {models} for the {summary['board']}, by {summary['backend']}.")
     rows = [
         (name, f"{figure['value']:,.2f}".rstrip("0").rstrip("."), figure["source"])
         for name, figure in summary["figures"].items()

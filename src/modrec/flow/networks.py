@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from modrec.datasets.frames import Planes
+from modrec.emulator.statistics import add_statistics
 from modrec.flow.data import FileData, PresetData
 from modrec.flow.folder import FLOAT_FILE, QUANTIZED_FILE
 from modrec.flow.recipe import Recipe
@@ -114,6 +115,8 @@ class Networks:
             trained_on=self.data.frames.origin,
         )
         export(self.quantized_network(), self.front_end.shape, metadata, path)
+        train = self.data.part("train")
+        add_statistics(path, train.frames, train.rows)
 
     def float_network(self) -> Network:
         return self._loaded(self._untrained(self.recipe.model), FLOAT_FILE)

@@ -36,6 +36,10 @@ def verify(
     model = Model(read_model(bundle.model_path))
     result = verify_model(model, count=count or _FRAMES, seed=seed, finn=bundle.backend == "finn")
     checks, figures = result["checks"], {}
+    if bundle.pair:
+        cheap = Model(read_model(bundle.cheap_model_path))
+        of_cheap = verify_model(cheap, count=count or _FRAMES, seed=seed, finn=False)["checks"]
+        checks |= {f"cheap model, {name}": check for name, check in of_cheap.items()}
     if bundle.backend == "rtl":
         from modrec.hw_build.rtl.verify import verify_bundle
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -11,19 +12,23 @@ import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 import modrec
+from modrec.datasets.frames import FrameSet
+from modrec.emulator.statistics import measure_statistics, stored_statistics
 from modrec.errors import InputError, ModrecError
+from modrec.fewshot.moments import MAX_WIDTH, Statistics, to_arrays
 from modrec.files import atomic_folder
 from modrec.hw_build.boards import Board, find_board
 from modrec.hw_build.design import Design
 from modrec.hw_build.options import BuildOptions
+from modrec.hw_build.pairing import pair_of
 from modrec.hw_build.rebuild import check_replaceable, keep_bitstream, keep_users_files
 from modrec.hw_build.vectors import make_vectors
 from modrec.intnet.modelfile import ModelFile
 from modrec.intnet.network import Network
-from modrec.intnet.ops import Conv, Input
 from modrec.progress import log
 from modrec.pynq_runtime import manifest as names
 from modrec.pynq_runtime.bitstream import SCRIPT, build_bitstream, timed_figures
+from modrec.pynq_runtime.bundle import Pair
 from modrec.pynq_runtime.head import Head
 from modrec.pynq_runtime.manifest import (
     checksums,
@@ -35,16 +40,24 @@ from modrec.pynq_runtime.manifest import (
 
 TEMPLATES = Path(__file__).with_name("templates")
 NOTEBOOK = "classify_on_board.ipynb"
-RUNTIME = ("errors.py", "figures.py", "files.py", "frontend", "pynq_runtime")
+RUNTIME = ("errors.py", "figures.py", "files.py", "fewshot", "frontend", "pynq_runtime")
 _EDITABLE = (NOTEBOOK, "README.md", ".gitattributes")
 
 
-def write_bundle(model: ModelFile, options: BuildOptions, folder: Path) -> dict[str, Any]:
+def write_bundle(
+    model: ModelFile,
+    options: BuildOptions,
+    folder: Path,
+    cheap: ModelFile | None,
+    statistics_from: FrameSet | None,
+) -> dict[str, Any]:
     board = find_board(options.board)
+    pair = pair_of(model, cheap, options, board) if cheap else None
     folder = folder.expanduser().absolute()
     check_replaceable(folder)
     replaceable = options.host_head or options.writable_head or options.hidden_in_result
     head = _last_layer(model) if replaceable else None
+    statistics = _statistics(model, options, statistics_from)
     if options.input_stage and model.front_end is None:
         raise InputError(f"{model.path} takes no I/Q frames, so it can have no input stage")
     if options.input_stage and model.front_end and model.front_end.features != "iq":
@@ -60,14 +73,20 @@ def write_bundle(model: ModelFile, options: BuildOptions, folder: Path) -> dict[
             shutil.copyfile(model.path, scratch / names.MODEL)
             hardware = scratch / names.HARDWARE
             hardware.mkdir()
-            design = backend.build(network, model.front_end, options, board, hardware)
+            make = partial(backend.build, network, model.front_end, options, board, hardware)
+            design = make(cheap.network) if cheap else make()
             if design.software_ops:
                 log.warning("Left outside the hardware: %s", ", ".join(design.software_ops))
-            _write_arrays(scratch, model, design, head)
+            if cheap:
+                shutil.copyfile(cheap.path, scratch / names.CHEAP_MODEL)
+            if statistics:
+                np.savez(scratch / names.STATISTICS, **to_arrays(statistics))
+            _write_arrays(scratch, model, design, head, cheap)
             _write_runtime(scratch)
-            _write_description(
-                scratch, model, _summary(scratch, model, options, board, design), design
-            )
+            summary = _summary(scratch, model, options, board, design)
+            if cheap:
+                summary["cheap_model"] = cheap.path.name
+            _write_description(scratch, model, summary, design, pair)
             keep_bitstream(folder, scratch)
             keep_users_files(folder, scratch)
     except OSError as error:
@@ -85,22 +104,48 @@ def fabric_network(network: Network, host_head: bool) -> Network:
 
 
 def _last_layer(model: ModelFile) -> Head:
-    last = model.network.output
-    if not (
-        isinstance(last, Conv)
-        and last.source.shape[:2] == last.shape[:2] == last.kernel == (1, 1)
-        and last.groups == 1
-        and not isinstance(last.source, Input)
-    ):
+    if (last := model.network.dense_last_layer) is None:
         raise InputError(
-            f"{model.path} does not end in a dense layer after a hidden one, but in {last.name!r}; "
+            f"{model.path} does not end in a dense layer after a hidden one, but in "
+            f"{model.network.output.name!r}; "
             "build without host_head, writable_head and hidden_in_result"
         )
     return Head(weights=last.weights[:, 0, 0], bias=last.bias, classes=model.classes)
 
 
-def _write_arrays(folder: Path, model: ModelFile, design: Design, head: Head | None) -> None:
-    vectors = make_vectors(model.network, model.front_end, design.link.decimation, bool(head))
+def _statistics(model: ModelFile, options: BuildOptions, frames: FrameSet | None) -> Statistics:
+    learns = options.host_head or (options.writable_head and options.hidden_in_result)
+    if frames is None:
+        return stored_statistics(model) if learns else {}
+    if not learns:
+        raise InputError(
+            "statistics are for a bundle that can learn; add --host-head, or --writable-head and "
+            "--hidden-in-result"
+        )
+    if model.front_end is None or _last_layer(model).weights.shape[1] > MAX_WIDTH:
+        raise InputError(
+            f"{model.path} cannot learn, which needs I/Q frames and a last hidden layer of at most "
+            f"{MAX_WIDTH} values; build it without statistics"
+        )
+    statistics = measure_statistics(model, frames)
+    if missing := [name for name in model.classes if name not in statistics]:
+        problem = f"{frames.origin} has no frame that {model.path} knows for {', '.join(missing)}"
+        if not statistics:
+            raise InputError(f"{problem}; give labelled frames of the model's classes")
+        log.warning("%s, so a class that is learned may take their place.", problem)
+    return statistics
+
+
+def _write_arrays(
+    folder: Path, model: ModelFile, design: Design, head: Head | None, cheap: ModelFile | None
+) -> None:
+    vectors = make_vectors(
+        model.network,
+        model.front_end,
+        design.link.decimation,
+        bool(head),
+        cheap.network if cheap else None,
+    )
     arrays = {name: array for name, array in vectors._asdict().items() if array is not None}
     np.savez(folder / names.VECTORS, **arrays)
     if head:
@@ -152,7 +197,7 @@ def _summary(
 
 
 def _write_description(
-    folder: Path, model: ModelFile, summary: dict[str, Any], design: Design
+    folder: Path, model: ModelFile, summary: dict[str, Any], design: Design, pair: Pair | None
 ) -> None:
     pages = Environment(
         loader=FileSystemLoader(TEMPLATES),
@@ -182,4 +227,4 @@ def _write_description(
         "files": files,
         "editable": checksums(folder, _EDITABLE),
     }
-    write_manifest(folder, contents)
+    write_manifest(folder, contents | ({"pair": pair._asdict()} if pair else {}))

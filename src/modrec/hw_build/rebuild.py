@@ -10,6 +10,8 @@ from modrec.errors import InputError, ModrecError
 from modrec.files import sha256_of
 from modrec.progress import log
 from modrec.pynq_runtime.bitstream import PRODUCTS, REPORT, SCRATCH, SCRIPT, adopt_bitstream
+from modrec.pynq_runtime.bundle import read_bundle
+from modrec.pynq_runtime.learned import LEARNED, read_learned
 from modrec.pynq_runtime.manifest import (
     HARDWARE,
     MANIFEST,
@@ -51,6 +53,7 @@ def keep_users_files(old: Path, new: Path) -> None:
             continue
         target = new / name
         stale = name in PRODUCTS or (name == MEASURED and not _still_measured(old, new))
+        stale |= name == LEARNED and not _still_learned(old, new)
         if stale or target.exists():
             numbered = (target.with_stem(f"{target.stem}-old{number}") for number in count(1))
             target = next(
@@ -84,6 +87,14 @@ def _still_measured(old: Path, new: Path) -> bool:
     except ModrecError:
         return False
     return report is not None and report["bundle"] == read_manifest(new)["identity"]
+
+
+def _still_learned(old: Path, new: Path) -> bool:
+    try:
+        read_learned(old / LEARNED, read_bundle(new))
+    except InputError:
+        return False
+    return True
 
 
 def _copy(source: Path, target: Path) -> None:

@@ -16,7 +16,11 @@ _CORNERS = 8
 
 
 def make_vectors(
-    network: Network, front_end: FrontEnd | None, decimation: int | None, hidden: bool
+    network: Network,
+    front_end: FrontEnd | None,
+    decimation: int | None,
+    hidden: bool,
+    cheap: Network | None = None,
 ) -> Vectors:
     """The answers come from the NumPy reference, so they test the emulator too."""
     rng = np.random.default_rng(0)
@@ -41,6 +45,7 @@ def make_vectors(
         scores=network.reference(codes),
         hidden=Network(network.output.inputs[0]).reference(codes) if hidden else None,
         frames=frames,
+        cheap_scores=cheap.reference(codes) if cheap else None,
     )
 
 

@@ -10,7 +10,7 @@ from graphlib import TopologicalSorter
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from modrec.intnet.ops import Input, Ints, Node
+from modrec.intnet.ops import Conv, Input, Ints, Node
 
 _VALUES_PER_BLOCK = 1 << 19
 
@@ -45,6 +45,14 @@ class Network:
             for source in node.inputs:
                 readers[source].append(node)
         return readers
+
+    @property
+    def dense_last_layer(self) -> Conv | None:
+        """The output, if it is a dense layer on a hidden vector, and so can be replaced."""
+        last = self.output
+        if not isinstance(last, Conv) or last.groups > 1 or last.source is self.input:
+            return None
+        return last if last.source.shape[:2] == last.shape[:2] == last.kernel == (1, 1) else None
 
     def rewritten(self, rule: Callable[[Node], Node]) -> Network:
         """Replace each node, already moved onto its rewritten inputs, by `rule(node)`."""

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from modrec.pynq_runtime.classifier import Classifier
     from modrec.pynq_runtime.head import Head
+    from modrec.pynq_runtime.switching import Switching
 
-__all__ = ["Classifier", "Head"]
+__all__ = ["Classifier", "Head", "Switching"]
 
 
 def __getattr__(name: str) -> Any:

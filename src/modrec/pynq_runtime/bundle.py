@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modrec.errors import InputError
+from modrec.fewshot.moments import Statistics, from_arrays
 from modrec.figures import Figure
 from modrec.frontend.gain import FrontEnd
 from modrec.pynq_runtime import manifest as names
@@ -31,6 +32,15 @@ class Vectors(NamedTuple):
     hidden: NDArray[np.integer] | None = None
     frames: NDArray[np.complex64] | None = None
     """Received frames, which the front end turns into the first of `inputs`."""
+    cheap_scores: NDArray[np.integer] | None = None
+
+
+class Pair(NamedTuple):
+    """What a bundle says of its two models, if it also holds a cheap one."""
+
+    cheap_output_scale: float
+    cheap_bit_operations: int
+    precise_bit_operations: int
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -53,11 +63,19 @@ class Bundle:
     bitstream: Path | None
     head: Head | None
     """The last layer as trained, in a bundle that lets it be replaced."""
+    statistics: Statistics
+    """Of that layer's inputs, if the model came with them."""
+    pair: Pair | None
+    model_sha256: str
     test_vectors: Vectors
 
     @property
     def model_path(self) -> Path:
         return self.folder / names.MODEL
+
+    @property
+    def cheap_model_path(self) -> Path:
+        return self.folder / names.CHEAP_MODEL
 
     @property
     def hardware(self) -> Path:
@@ -93,6 +111,9 @@ def _described(folder: Path, manifest: dict[str, Any]) -> Bundle:
     head = None
     if names.HEAD in manifest["files"]:
         head = Head(classes=classes, **_arrays(folder / names.HEAD))
+    statistics: Statistics = {}
+    if head and names.STATISTICS in manifest["files"]:
+        statistics = from_arrays(_arrays(folder / names.STATISTICS), head.weights.shape[1])
     low, high = model["input_limits"]
     return Bundle(
         folder=folder,
@@ -110,6 +131,9 @@ def _described(folder: Path, manifest: dict[str, Any]) -> Bundle:
         details=build["details"],
         bitstream=folder / names.BITSTREAM if names.BITSTREAM in manifest["files"] else None,
         head=head,
+        statistics=statistics,
+        pair=Pair(**manifest["pair"]) if "pair" in manifest else None,
+        model_sha256=manifest["files"][names.MODEL],
         test_vectors=Vectors(**_arrays(folder / names.VECTORS)),
     )
 

@@ -6,19 +6,26 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import repeat
 from os import PathLike
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from modrec.errors import InputError
+from modrec.fewshot.moments import Moments
+from modrec.fewshot.refit import Readout
 from modrec.pynq_runtime.benchmark import benchmark_session
 from modrec.pynq_runtime.bundle import Bundle, read_bundle
 from modrec.pynq_runtime.devices import Device
-from modrec.pynq_runtime.feed import feed_codes, feed_frames
+from modrec.pynq_runtime.feed import Feed, feed_codes, feed_frames
 from modrec.pynq_runtime.head import Head
+from modrec.pynq_runtime.learned import LEARNED, Lesson, read_learned, save_learned, trained_readout
 from modrec.pynq_runtime.session import Result, Session
+from modrec.pynq_runtime.switching import Switch, Switching
 
 
 class Classifier:
@@ -27,6 +34,7 @@ class Classifier:
     `device` is "board", "emulator" or "rtl". A batch of any size goes in transfers of at most
     `max_frames`. A wait fails `timeout` seconds after it should have ended. The emulator runs on
     `threads` threads, by default one for each core. `port` is for a board on a serial link.
+    `learned` is the file that `save` writes and that is loaded here, by default in the bundle.
     Threads may share a Classifier.
     """
 
@@ -42,10 +50,11 @@ class Classifier:
         timeout: float = 2.0,
         threads: int | None = None,
         port: str | None = None,
+        learned: str | PathLike[str] | None = None,
     ) -> None:
         self._device = Device(device, max_frames, timeout, threads, port)
         self._lock = threading.RLock()
-        self._load(self._read(bundle))
+        self._start(*self._read(bundle, learned))
 
     def __enter__(self) -> Classifier:
         return self
@@ -83,10 +92,27 @@ class Classifier:
         """The last layer in use, if the bundle was built to show or replace it."""
         return self._session.head
 
-    def classify(self, frames: ArrayLike) -> Result:
-        """Complex (N, L) or real (N, 2, L) frames, at any gain: the front end is applied."""
+    @property
+    def switching(self) -> Switching | None:
+        """How a bundle of two models chooses between them. With None, the precise one does all."""
+        return self._switch.settings if self._switch else None
+
+    @switching.setter
+    def switching(self, settings: Switching | None) -> None:
         with self._lock:
-            return self._session.submit(feed_frames(self.bundle, frames))()
+            if settings and not self.bundle.pair:
+                raise InputError(
+                    f"{self.bundle.folder} holds one model; build it again with --cheap MODEL"
+                )
+            self._switch = Switch(settings) if settings else None
+
+    def classify(self, frames: ArrayLike, quality: ArrayLike | None = None) -> Result:
+        """Complex (N, L) or real (N, 2, L) frames, at any gain: the front end is applied.
+
+        `quality`, a number or one for each frame, is for switching by quality.
+        """
+        with self._lock:
+            return self._submit(feed_frames(self.bundle, frames), quality)()
 
     def predict(self, frames: ArrayLike) -> NDArray[np.intp]:
         """Indices into `classes`."""
@@ -107,22 +133,27 @@ class Classifier:
     def scores_of_codes(self, codes: ArrayLike) -> NDArray[np.integer]:
         """For int8 (N, L, 2) that have been through the front end already."""
         with self._lock:
-            return self._session.submit(feed_codes(self.bundle, codes))().scores
+            return self._submit(feed_codes(self.bundle, codes))().scores
 
     def predict_codes(self, codes: ArrayLike) -> NDArray[np.intp]:
         return self.scores_of_codes(codes).argmax(axis=1)
 
-    def stream(self, batches: Iterable[ArrayLike]) -> Iterator[Result]:
+    def stream(
+        self, batches: Iterable[ArrayLike], qualities: Iterable[ArrayLike] | None = None
+    ) -> Iterator[Result]:
         """A result for each batch of frames, in order.
 
         The next batch is fetched and prepared while the fabric works, so results come one batch
         late. A source may reuse its array. Any other call may be made between two results.
+        `qualities` gives each batch's `quality`.
         """
         waiting: list[Callable[[], Result]] = []
+        readings = repeat(None) if qualities is None else iter(qualities)
         try:
             for frames in batches:
+                quality = next(readings, None)
                 with self._lock:
-                    waiting.append(self._session.submit(feed_frames(self.bundle, frames)))
+                    waiting.append(self._submit(feed_frames(self.bundle, frames), quality))
                 if len(waiting) > 1:
                     yield self._collect(waiting.pop(0))
         except InputError:
@@ -134,23 +165,65 @@ class Classifier:
         """Replace the last layer between two batches, with integers (classes, inputs)."""
         head = Head(weights=np.asarray(weights), bias=np.asarray(bias), classes=tuple(classes))
         with self._lock:
-            self._session.set_head(head)
+            self._session.set_head(replace(head, gain=self.head.gain if self.head else 1))
 
-    def switch(self, bundle: str | PathLike[str]) -> float:
+    def learn(self, frames: ArrayLike, label: str) -> Lesson:
+        """Add a class from a few of its frames, or show a known one more. `save` keeps it."""
+        while True:
+            with self._lock:
+                session = self._session
+                before, hidden = session.readout, self.hidden(frames)
+            if not len(hidden):
+                raise InputError(f"there are no frames of {label!r} to learn from; give about 20")
+            # Without the lock, so that other threads classify meanwhile.
+            name, after = before.name_for(label), before.teach(label, Moments.of(hidden))
+            with self._lock:
+                if self._session is session and session.readout is before:
+                    session.set_readout(after)
+                    break
+        winners = (hidden @ after.weights.T + after.bias).argmax(axis=1)
+        return Lesson(
+            label=name,
+            frames=after.taught[name].count,
+            recognised=float(np.mean(winners == after.classes.index(name))),
+            takes_from=after.takes_from(name),
+        )
+
+    def forget(self, label: str | None = None) -> None:
+        """Undo what `learn` was shown of one class, or of all. `save` keeps that too."""
+        with self._lock:
+            readout = trained_readout(self.bundle)
+            if label is not None:
+                taught = dict(self._session.readout.taught)
+                if not taught.pop(self._session.readout.name_for(label), None):
+                    names = ", ".join(taught) or "nothing"
+                    raise InputError(f"{label} was not learned here, where {names} was")
+                for name, frames in taught.items():
+                    readout = readout.teach(name, frames)
+            self._session.set_readout(readout)
+
+    def save(self) -> Path:
+        """Keep what has been learned, for the next Classifier on this bundle. Returns the file."""
+        with self._lock:
+            save_learned(self._learned, self.bundle, self._session.readout)
+            return self._learned
+
+    def switch(
+        self, bundle: str | PathLike[str], learned: str | PathLike[str] | None = None
+    ) -> float:
         """Change to another bundle, and return the seconds for which nothing could be classified.
 
         If the new bundle fails a check, the old one is in use again when the error arrives.
         """
-        new = self._read(bundle)
+        new = self._read(bundle, learned)
         with self._lock:
             old, stopped = self._session, time.perf_counter()
             self.close()
             try:
-                self._load(new)
+                self._start(*new)
             except Exception:
                 self._load(old.bundle)
-                if old.head and old.head is not old.bundle.head:
-                    self._session.set_head(old.head)
+                self._session.take_head_from(old)
                 raise
             return time.perf_counter() - stopped
 
@@ -168,10 +241,34 @@ class Classifier:
         with self._lock:
             return wait()
 
-    def _read(self, folder: str | PathLike[str]) -> Bundle:
+    def _submit(self, feed: Feed, quality: ArrayLike | None = None) -> Callable[[], Result]:
+        if quality is not None and not (self.switching and self.switching.by == "quality"):
+            raise InputError(
+                'a quality is only used after `switching = Switching(by="quality", ...)`; '
+                "set that, or leave it out"
+            )
+        if self._switch:
+            return self._switch.submit(self._session, feed, quality)
+        return self._session.submit(feed)
+
+    def _read(
+        self, folder: str | PathLike[str], learned: str | PathLike[str] | None
+    ) -> tuple[Bundle, Path, Readout | None]:
         bundle = read_bundle(folder)
         self._device.check(bundle)
-        return bundle
+        path = Path(learned).expanduser().absolute() if learned else bundle.folder / LEARNED
+        return bundle, path, read_learned(path, bundle)
+
+    def _start(self, bundle: Bundle, learned: Path, readout: Readout | None) -> None:
+        self._load(bundle)
+        if readout:
+            try:
+                self._session.set_readout(readout)
+            except BaseException:
+                self.close()
+                raise
+        self._learned = learned
+        self.switching = Switching() if bundle.pair else None
 
     def _load(self, bundle: Bundle) -> None:
         on_board = self.device == "board" and self._device.port is None

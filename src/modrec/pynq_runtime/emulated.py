@@ -24,13 +24,15 @@ class EmulatedFabric:
         network = read_model(bundle.model_path).network
         if bundle.head and isinstance(network.output, Unary):
             network = Network(network.output.source)
-        self._emulator = Emulator(network, threads)
+        self._emulators = [Emulator(network, threads)]
+        if bundle.pair:
+            self._emulators.append(Emulator(read_model(bundle.cheap_model_path).network, threads))
         self._bundle = bundle
         self._head = None if bundle.host_head else bundle.head
         self.clock_mhz = bundle.clock_mhz
         self.max_frames = max_frames
 
-    def submit(self, count: int, fill: Fill) -> Ticket:
+    def submit(self, count: int, fill: Fill, cheap: bool = False) -> Ticket:
         link, front_end = self._bundle.link, self._bundle.front_end
         inputs = np.empty((count, link.frame.count), value_type(link.frame))
         fill(inputs)
@@ -38,7 +40,7 @@ class EmulatedFabric:
         if link.decimation and front_end:
             planes = inputs.reshape(count, -1, 2).transpose(0, 2, 1)
             inputs = front_end.codes(decimate(planes, link.decimation))
-        outputs = self._emulator.scores(inputs)
+        outputs = self._emulators[cheap].scores(inputs)
         answers = Answers(
             outputs=self._head.scores(outputs) if self._head else outputs,
             hidden=outputs if link.hidden else None,

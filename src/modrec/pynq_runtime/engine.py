@@ -33,7 +33,8 @@ class Engine(Protocol):
     clock_mhz: float
     max_frames: int
 
-    def submit(self, count: int, fill: Fill) -> Ticket: ...
+    def submit(self, count: int, fill: Fill, cheap: bool = False) -> Ticket:
+        """`cheap` is only for a bundle of two models."""
 
     def write_head(self, head: Head) -> None:
         """Batches already submitted keep the old last layer."""

@@ -24,6 +24,8 @@ class Head:
     weights: NDArray[np.int64]
     bias: NDArray[np.int64]
     classes: tuple[str, ...]
+    gain: float = 1
+    """Its scores are this many times the trained layer's, which leaves finer steps for new rows."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "weights", _whole("weights", self.weights, MAX_WEIGHT))

@@ -70,6 +70,17 @@ class HeadRegisters:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Selector:
+    """A register that sends frames to the precise model, at 0 and after a reset, or the cheap one.
+
+    A frame goes to the model that is selected when its first beat enters the datapath.
+    """
+
+    ip: str
+    offset: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class Link:
     """A transfer is a batch of frames back to back, answered by as many results."""
 
@@ -89,6 +100,7 @@ class Link:
     decimation: int | None = None
     """Set, even to 1, when the fabric has an input stage."""
     head: HeadRegisters | None = None
+    selector: Selector | None = None
     max_transfer_bytes: int = LARGEST_AXI_DMA_TRANSFER
 
     def __post_init__(self) -> None:
@@ -107,7 +119,8 @@ class Link:
         return self.max_transfer_bytes // max(self.frame_bytes, self.result_bytes)
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        # Runtimes from before there were selectors refuse the key.
+        return {key: value for key, value in asdict(self).items() if key != "selector" or value}
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Link:
@@ -118,6 +131,7 @@ class Link:
             "hidden": Layout,
             "status": Layout,
             "head": HeadRegisters,
+            "selector": Selector,
         }
         made = {name: kind(**stored[name]) for name, kind in parts.items() if stored.get(name)}
         return cls(**{**stored, **made})

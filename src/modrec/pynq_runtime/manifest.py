@@ -20,6 +20,8 @@ SUMMARY = "build.json"
 MODEL = "model.onnx"
 VECTORS = "vectors.npz"
 HEAD = "head.npz"
+STATISTICS = "statistics.npz"
+CHEAP_MODEL = "cheap.onnx"
 HARDWARE = "hardware"
 BITSTREAM = "hardware/design.bit"
 

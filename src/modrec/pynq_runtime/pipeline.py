@@ -53,7 +53,7 @@ class DmaPipeline:
         self.clock_mhz = hardware.clock_mhz
         self.max_frames = min(max_frames, bundle.link.max_frames)
 
-    def submit(self, count: int, fill: Fill) -> Ticket:
+    def submit(self, count: int, fill: Fill, cheap: bool = False) -> Ticket:
         slot = self._free_slot(count)
         write_frames(_rows(slot.frames, count, self._link.frame_bytes), self._link, fill)
         transfer = _Transfer(slot, count)
@@ -61,6 +61,7 @@ class DmaPipeline:
             slot.frames.flush()
             previous = self._wait()
             self._write(self._head)  # Again after a reset, which forgets it.
+            self._select(cheap)
             self._running = transfer
             addresses = int(slot.frames.device_address), int(slot.results.device_address)
             transfer.started = time.perf_counter()
@@ -114,6 +115,14 @@ class DmaPipeline:
         if head and head is not self._head_in_fabric and (registers := self._link.head):
             head.write(self._hardware.registers(registers.ip), registers)
             self._head_in_fabric = head
+
+    def _select(self, cheap: bool) -> None:
+        if selector := self._link.selector:
+            port = self._hardware.registers(selector.ip)
+            port.write(selector.offset, int(cheap))
+            # Reading it back also keeps the DMA from starting before the write has landed.
+            if port.read(selector.offset) != cheap:
+                raise ModrecError(f"{selector.ip} did not change to the model that was asked for")
 
     def _free_slot(self, count: int) -> _Slot:
         # pynq flushes a whole buffer, whatever part was used, so small batches get small ones.

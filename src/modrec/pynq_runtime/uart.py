@@ -44,7 +44,7 @@ class SerialLink:
         except serial.SerialException as error:
             raise InputError(f"{port} cannot be opened ({error}); name the board's port") from None
 
-    def submit(self, count: int, fill: Fill) -> Ticket:
+    def submit(self, count: int, fill: Fill, cheap: bool = False) -> Ticket:
         rows = np.empty((count, self._link.frame_bytes), np.uint8)
         write_frames(rows, self._link, fill)
         size = count * self._link.result_bytes

@@ -14,7 +14,6 @@ from modrec.errors import InputError
 from modrec.files import cache_folder, write_json
 from modrec.hw_build.rtl.cells import Area, area_of
 from modrec.hw_build.rtl.core import Datapath
-from modrec.hw_build.rtl.core.datapath import TOP as DATAPATH
 from modrec.hw_build.rtl.shell.top import TOP
 from modrec.hw_build.rtl.yosys import reading, run_yosys, yosys_version
 from modrec.intnet.ops import Node
@@ -73,8 +72,8 @@ def measure(datapath: Datapath, family: Family = "xcup") -> AreaReport:
 
 def measure_shell(files: Mapping[str, str], family: Family = "xcup") -> Area:
     """All of an accelerator but its datapath. An input stage and a writable layer take DSPs."""
-    outer, inner = ({name: files[f"{name}.v"]} for name in (TOP, DATAPATH))
-    return measure_verilog(outer, TOP, family, dsp=True, black_boxes=inner)
+    inner = {name.removesuffix(".v"): files[name] for name in files if name.endswith("_datapath.v")}
+    return measure_verilog({TOP: files[f"{TOP}.v"]}, TOP, family, dsp=True, black_boxes=inner)
 
 
 def measure_verilog(

@@ -30,16 +30,22 @@ from modrec.progress import log
 
 
 def build(
-    network: Network, front_end: FrontEnd | None, options: BuildOptions, board: Board, folder: Path
+    network: Network,
+    front_end: FrontEnd | None,
+    options: BuildOptions,
+    board: Board,
+    folder: Path,
+    cheap: Network | None = None,
 ) -> Design:
     require_verilator()
-    rate, notes = choose_rate(network, options, board)
+    rate, notes = choose_rate(network, options, board, cheap)
     log.info("Generating Verilog for %s samples per clock", rate)
     accelerator = Accelerator(
         network,
         rate,
         front_end=front_end if options.input_stage else None,
         decimation=options.decimation,
+        cheap=cheap,
         spare_classes=options.spare_classes if options.writable_head else None,
         hidden=options.hidden_in_result,
     )
@@ -68,7 +74,7 @@ def build(
         figures, details["layers"] = _synthesised_area(accelerator, files, board)
         notes.append("Area leaves out the AXI DMA and its interconnect.")
     else:
-        figures, details["layers"] = _estimated_area(accelerator.datapath.network, rate)
+        figures, details["layers"] = _estimated_area(accelerator, rate)
         notes.append(
             "Area is the quick estimate, in 6-input LUTs, of the datapath without its shell; "
             "--yosys measures the whole."
@@ -112,25 +118,35 @@ def _synthesised_area(
     accelerator: Accelerator, files: dict[str, str], board: Board
 ) -> tuple[dict[str, Figure], list[dict[str, Any]]]:
     family: area.Family = "xc7" if board.family == "zynq-7000" else "xcup"
-    core = area.measure(accelerator.datapath, family)
+    cores = [area.measure(datapath, family) for datapath in accelerator.datapaths]
     log.info("Synthesising the shell with Yosys")
     shell = area.measure_shell(files, family)
-    total = core.total + shell
+    total = sum((core.total for core in cores), shell)
     figures = _figures("yosys", lut=total.lut, ff=total.ff, dsp=total.dsp, bram=total.bram)
     check_fits(figures, board)
     figures |= _figures("yosys", lut_levels=total.depth, carry_chains=total.chains)
-    return figures, [*core.rows(), {"name": "shell", "operation": "Shell", **asdict(shell)}]
+    rows = _of_each_model([core.rows() for core in cores])
+    return figures, [*rows, {"name": "shell", "operation": "Shell", **asdict(shell)}]
 
 
 def _estimated_area(
-    network: Network, rate: Fraction
+    accelerator: Accelerator, rate: Fraction
 ) -> tuple[dict[str, Figure], list[dict[str, Any]]]:
-    estimate = estimate_area(network, rate)
+    estimates = [estimate_area(datapath.network, rate) for datapath in accelerator.datapaths]
     layers = [
-        {"name": node.name, "operation": type(node).__name__, "lut": lut}
-        for node, lut in estimate.layers.items()
+        [
+            {"name": node.name, "operation": type(node).__name__, "lut": lut}
+            for node, lut in estimate.layers.items()
+        ]
+        for estimate in estimates
     ]
-    return _figures("assumed", lut=estimate.lut, dsp=0), layers
+    lut = sum(estimate.lut for estimate in estimates)
+    return _figures("assumed", lut=lut, dsp=0), _of_each_model(layers)
+
+
+def _of_each_model(layers: list[list[dict[str, Any]]]) -> list[dict[str, Any]]:
+    precise, *others = layers
+    return precise + [row | {"name": f"cheap.{row['name']}"} for rows in others for row in rows]
 
 
 def _figures(source: Source, **values: float) -> dict[str, Figure]:

@@ -152,8 +152,8 @@ class SimulatedBoard:
         self._next_address = _FIRST_ADDRESS
         self._dma = SimulatedDma(bench, self._buffers)
         self._blocks: dict[str, Registers] = {bundle.link.sender: self._dma}
-        if bundle.link.head:
-            self._blocks[bundle.link.head.ip] = self._simulation
+        if registers := bundle.link.head or bundle.link.selector:
+            self._blocks[registers.ip] = self._simulation
 
     def registers(self, ip: str) -> Registers:
         if ip not in self._blocks:

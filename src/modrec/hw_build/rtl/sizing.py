@@ -18,11 +18,11 @@ _ROUTABLE_SHARE = 0.6
 
 
 def choose_rate(
-    network: Network, options: BuildOptions, board: Board
+    network: Network, options: BuildOptions, board: Board, cheap: Network | None = None
 ) -> tuple[Fraction, list[str]]:
     """At least the rate asked for, or else one that fits; and what the user should hear of it."""
     if (asked := options.samples_per_clock) is None:
-        return _fitting_rate(network, board)
+        return _fitting_rate([network, cheap] if cheap else [network], board)
     if asked < 1 and options.decimation == 1:
         rate, reason = Fraction(1, math.floor(1 / asked)), "samples are whole cycles apart"
     else:
@@ -45,10 +45,10 @@ def check_fits(area: dict[str, Figure], board: Board) -> None:
             )
 
 
-def _fitting_rate(network: Network, board: Board) -> tuple[Fraction, list[str]]:
+def _fitting_rate(networks: list[Network], board: Board) -> tuple[Fraction, list[str]]:
     rate = usual = Fraction(1) if board.runs_pynq else _SERIAL_RATE
     room = _ROUTABLE_SHARE * board.resources.lut
-    while rate > _SLOWEST_CHOSEN and estimate_area(network, rate).lut > room:
+    while rate > _SLOWEST_CHOSEN and sum(estimate_area(n, rate).lut for n in networks) > room:
         rate /= 2
     if rate == usual:
         return rate, []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -52,7 +53,10 @@ def verify_bundle(folder: Path, *, frames: int | None = None, seed: int = 0) -> 
     bench = Testbench.of_bundle(bundle, frames=frames)
     network = fabric_network(read_model(bundle.model_path).network, bundle.host_head)
     examples = bundle.vectors()[0]
-    return verify_design(bench, network, bundle.front_end, examples, frames=frames, seed=seed)
+    cheap = read_model(bundle.cheap_model_path).network if bundle.pair else None
+    return verify_design(
+        bench, network, bundle.front_end, examples, frames=frames, seed=seed, cheap=cheap
+    )
 
 
 def verify_design(
@@ -63,6 +67,7 @@ def verify_design(
     *,
     frames: int,
     seed: int = 0,
+    cheap: Network | None = None,
 ) -> Verification:
     """The frames are `examples` and variations on them."""
     trial = _Trial(bench, Oracle(network, front_end, bench.link), examples, seed)
@@ -78,6 +83,9 @@ def verify_design(
         conditions["converter"] = trial.converter
     if bench.link.head:
         conditions["new weights"] = trial.new_weights  # Last, since the weights stay.
+    if cheap:
+        conditions["cheap model"] = partial(trial.cheap_model, cheap, frames)
+        conditions["changes of model"] = trial.changes_of_model
     checks, sent = {"stalls": 0}, {"stalls": frames}
     with progress("Simulating the Verilog", frames + _FEW * len(conditions)) as advance:
         for start in range(0, frames, _FRAMES_PER_ROUND):
@@ -194,11 +202,40 @@ class _Trial:
             mismatches += not (in_order and generation in records.generations)
         return mismatches
 
+    def cheap_model(self, network: Network, count: int) -> int:
+        self.oracle.add_cheap_model(network)
+        self._select(1)
+        mismatches = 0
+        for start in range(0, count, _FRAMES_PER_ROUND):
+            frames = self.draw(min(_FRAMES_PER_ROUND, count - start))
+            records = self.bench.run(frames, stalls=self.rng)
+            mismatches += self.oracle.mismatches(records, frames) + (records.generations != 1).sum()
+        return int(mismatches)
+
+    def changes_of_model(self) -> int:
+        """At any moment, at full rate and with stalls. A result must fit the model it names."""
+        mismatches = 0
+        for stalls in (None, self.rng):
+            self._select(0)
+            frames = self.draw(4 * _FEW)
+            streams = self.bench.start(frames, len(frames), stalls=stalls)
+            for change in range(2 * _FEW):
+                self.bench.simulation.advance(int(self.rng.integers(4 * self.bench.frame_cycles)))
+                self._select(1 - change % 2)
+            records = self.bench.finish(*streams)
+            mismatches += self.oracle.mismatches(records, frames)
+            mismatches += stalls is None and len(set(records.generations)) < 2
+        return mismatches
+
     def strays(self, latency: int) -> int:
         simulation = self.bench.simulation
         simulation.receive(Beats.blank(1, simulation.output_bytes))
         simulation.advance(latency)
         return simulation.received
+
+    def _select(self, model: int) -> None:
+        if selector := self.bench.link.selector:
+            self.bench.simulation.write(selector.offset, model)
 
     def _part(self) -> int:
         return int(self.rng.integers(1, self.examples.shape[1]))

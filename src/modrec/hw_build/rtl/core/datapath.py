@@ -29,8 +29,6 @@ from modrec.intnet.streaming import stages
 from modrec.intnet.streaming.plan import plan_datapath
 from modrec.intnet.streaming.stages import Stage
 
-TOP = "modrec_datapath"
-
 
 class Part(NamedTuple):
     """A stage's Verilog module, of which the datapath holds `copies`."""
@@ -49,13 +47,17 @@ class Datapath(Component):
     it has no gaps, and `tail` the cycles from its last beat, always.
 
     It elaborates to one instance of the module that `verilog` writes, so that a layer with many
-    lanes is written once.
+    lanes is written once. Every module's name starts with `prefix`.
     """
 
     def __init__(
-        self, network: Network, samples_per_clock: Fraction | int, also: Sequence[Node] = ()
+        self,
+        network: Network,
+        samples_per_clock: Fraction | int,
+        also: Sequence[Node] = (),
+        prefix: str = "modrec",
     ) -> None:
-        self.network = network
+        self.network, self._prefix, self.module = network, prefix, f"{prefix}_datapath"
         self.plan = plan_datapath(network, samples_per_clock, also)
         self.lanes, self.interval = self.plan.lanes, self.plan.interval
         self.beats = -(-network.input.shape.height // self.lanes)
@@ -90,7 +92,9 @@ class Datapath(Component):
             ("i" if member.flow == In else "o", name, Cat(getattr(self, name)))
             for name, member in self.signature.members.items()
         )
-        return Instance(TOP, ("i", "clk", ClockSignal()), ("i", "rst", ResetSignal()), *ports)
+        return Instance(
+            self.module, ("i", "clk", ClockSignal()), ("i", "rst", ResetSignal()), *ports
+        )
 
     def verilog(self) -> dict[str, str]:
         """The text of each file, by its name."""
@@ -99,7 +103,7 @@ class Datapath(Component):
     @cached_property
     def _files(self) -> dict[str, str]:
         designs = {part.block.name: part.block.design for part in self.parts}
-        designs[TOP] = self._top, list(self._ports.values())
+        designs[self.module] = self._top, list(self._ports.values())
         return {f"{name}.v": text for name, text in each_to_verilog(designs).items()}
 
     def _wire(self, top: Module) -> dict[Stage, Beat]:
@@ -115,13 +119,15 @@ class Datapath(Component):
                 continue
             kinds = (type(stage.node).__name__, type(stage).__name__)
             label = f"n{numbers[stage.node]:02}_{'_'.join(kinds).lower()}"
-            if twins := sum(part.block.name.startswith(f"modrec_{label}") for part in self.parts):
+            if twins := sum(
+                part.block.name.startswith(f"{self._prefix}_{label}") for part in self.parts
+            ):
                 label += str(twins + 1)
             copies = {label: sources}
             if isinstance(stage, PER_LANE) and stage.pace.lanes > 1:
                 lanes = _lanes(sources[0], stage.pace.lanes)
                 copies = {f"{label}_lane{index}": [lane] for index, lane in enumerate(lanes)}
-            block = build_block(f"modrec_{label}", stage, *next(iter(copies.values())))
+            block = build_block(f"{self._prefix}_{label}", stage, *next(iter(copies.values())))
             placed = [block.place(top, name, *beats) for name, beats in copies.items()]
             words = [word for lane, _ in placed for word in lane]
             streams[stage] = Beat(words, placed[0][1], block.output.delay)

@@ -55,7 +55,9 @@ class Registers(wiring.Component):
         # A reset leaves the memories as they are, so it must leave these too.
         generation, spoiled = Signal(GENERATION_BITS, reset_less=True), Signal(reset_less=True)
         m.d.comb += self.generation.eq(generation)
-        self._reads(m)
+        answer_reads(
+            m, self.bus, [MAGIC, self._layout.capacity, self._layout.inputs, self.generation]
+        )
 
         bus, layout = self.bus, self._layout
         address = Signal.like(bus.awaddr, name="address", reset_less=True)
@@ -99,15 +101,15 @@ class Registers(wiring.Component):
             m.d.sync += [committing.eq(0), bus.bvalid.eq(1)]
         return m
 
-    def _reads(self, m: Module) -> None:
-        bus = self.bus
-        readable = Array([MAGIC, self._layout.capacity, self._layout.inputs, self.generation])
-        m.d.sync += bus.arready.eq(bus.arvalid & ~bus.arready & ~bus.rvalid)
-        with m.If(bus.arready):
-            m.d.sync += bus.rdata.eq(Mux(bus.araddr[4:] == 0, readable[bus.araddr[2:4]], 0))
-            m.d.sync += bus.rvalid.eq(1)
-        with m.Elif(bus.rready):
-            m.d.sync += bus.rvalid.eq(0)
+
+def answer_reads(m: Module, bus: Any, words: list[Value | int]) -> None:
+    """The first four words of the address space are these, and the rest zero."""
+    m.d.sync += bus.arready.eq(bus.arvalid & ~bus.arready & ~bus.rvalid)
+    with m.If(bus.arready):
+        m.d.sync += bus.rdata.eq(Mux(bus.araddr[4:] == 0, Array(words)[bus.araddr[2:4]], 0))
+        m.d.sync += bus.rvalid.eq(1)
+    with m.Elif(bus.rready):
+        m.d.sync += bus.rvalid.eq(0)
 
 
 def _fits(m: Module, value: Value, bits: int, name: str) -> Value:

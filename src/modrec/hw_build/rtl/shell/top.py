@@ -17,6 +17,7 @@ from modrec.hw_build.rtl.core.verilog import Component, to_verilog
 from modrec.hw_build.rtl.shell.gate import Gate
 from modrec.hw_build.rtl.shell.head import Head
 from modrec.hw_build.rtl.shell.input_stage import InputStage
+from modrec.hw_build.rtl.shell.pair import EXTRA_CYCLES, SELECTOR, SPAN, Pair
 from modrec.hw_build.rtl.shell.pipeline import delayed, stage, tree_levels
 from modrec.hw_build.rtl.shell.queue import Queue
 from modrec.hw_build.rtl.shell.results import WORD_BITS, Record, Results
@@ -32,6 +33,7 @@ _HANDSHAKE_CYCLES = 6  # Through the gate, past the hidden layer's queue, and a 
 class Accelerator(Component):
     """`front_end` gives it an input stage, and `spare_classes`, even 0, a writable last layer.
 
+    `cheap` is a second network with the same input and classes, and excludes the next two.
     The port `feeding` is high for each beat that enters the datapath.
     """
 
@@ -42,6 +44,7 @@ class Accelerator(Component):
         *,
         front_end: FrontEnd | None = None,
         decimation: int = 1,
+        cheap: Network | None = None,
         spare_classes: int | None = None,
         hidden: bool = False,
     ) -> None:
@@ -51,6 +54,9 @@ class Accelerator(Component):
             self.datapath = Datapath(Network(last.source), rate)
         else:
             self.datapath = Datapath(network, rate, also=(last.source,) if last else ())
+        self.datapaths = [self.datapath]
+        if cheap:
+            self.datapaths.append(Datapath(cheap, rate, prefix="modrec_cheap"))
         self.cycles_per_frame: int = self.datapath.cycles_per_frame
 
         self.head = None
@@ -66,17 +72,21 @@ class Accelerator(Component):
         )
         self.input_stage = front_end and InputStage(front_end, decimation=decimation, rate=rate)
 
-        round_trip = self.cycles_per_frame + self.datapath.tail + _HANDSHAKE_CYCLES
+        tail = max(datapath.tail for datapath in self.datapaths) + (EXTRA_CYCLES if cheap else 0)
+        round_trip = self.cycles_per_frame + tail + _HANDSHAKE_CYCLES
         round_trip += sum(p.latency for p in (self.input_stage, self.head, self.record) if p)
         self.credits = -(-round_trip // self.cycles_per_frame)
+        self.pair = cheap and Pair(*self.datapaths, spacing=self.record.beats, credits=self.credits)
+        self.span = self.head.span if self.head else SPAN if cheap else 0
+        """The bytes of AXI4-Lite address space."""
         self._frame, self._gate = self._make_gate(network, decimation)
         self._decimation = decimation if front_end else None
 
         ports = {"aclk": In(1), "aresetn": In(1), "framing": In(2), "feeding": Out(1)}
         ports |= _stream_ports("s_axis", len(self._gate.tdata), In, Out)
         ports |= _stream_ports("m_axis", self.record.lanes * WORD_BITS, Out, In)
-        if self.head:
-            ports |= {f"s_axi_{n}": port for n, port in self.head.bus.signature.members.items()}
+        if owner := self.head or self.pair:
+            ports |= {f"s_axi_{n}": port for n, port in owner.bus.signature.members.items()}
         super().__init__(ports)
 
     @property
@@ -99,11 +109,15 @@ class Accelerator(Component):
             status=words(record.words - 1, 1),
             decimation=self._decimation,
             head=self.head.registers if self.head else None,
+            selector=SELECTOR if self.pair else None,
         )
 
     def verilog(self) -> dict[str, str]:
         """Every source by its file's name. The top module is `TOP`."""
-        return {f"{TOP}.v": self._text, **self.datapath.verilog()}
+        files = {f"{TOP}.v": self._text}
+        for datapath in self.datapaths:
+            files |= datapath.verilog()
+        return files
 
     @cached_property
     def _text(self) -> str:
@@ -114,7 +128,7 @@ class Accelerator(Component):
         m.domains.sync = sync = ClockDomain()
         m.d.comb += [sync.clk.eq(self.aclk), sync.rst.eq(~self.aresetn)]
         m.submodules.gate = gate = self._gate
-        m.submodules.datapath = datapath = self.datapath
+        m.submodules.datapath = datapath = self.pair or self.datapath
         m.d.comb += [gate.framing.eq(self.framing), self.s_axis_tready.eq(gate.tready)]
         for name in ("tdata", "tkeep", "tlast", "tvalid"):
             m.d.comb += getattr(gate, name).eq(getattr(self, f"s_axis_{name}"))
@@ -125,7 +139,7 @@ class Accelerator(Component):
             m.d.comb += [first.samples.eq(codes), first.valid.eq(valid), first.last.eq(gate.last)]
             codes, valid = first.codes, first.codes_valid
         width = 8 if self.input_stage else self._frame.bits
-        narrowed = (codes[at : at + datapath.input_bits] for at in range(0, len(codes), width))
+        narrowed = (codes[at : at + self.datapath.input_bits] for at in range(0, len(codes), width))
         m.d.comb += [datapath.samples.eq(Cat(narrowed)), datapath.samples_valid.eq(valid)]
         m.d.comb += self.feeding.eq(valid)
 
@@ -150,15 +164,16 @@ class Accelerator(Component):
 
     def _values(self, m: Module) -> tuple[list[Value], Value | int, Value]:
         """A record's scores and hidden values, the weights' generation, and their valid flag."""
-        datapath, scorer = self.datapath, self.head or self.datapath
+        datapath, scorer = self.datapath, self.head or self.pair or self.datapath
         if head := self.head:
             m.submodules.head = head
             m.d.comb += [head.features.eq(datapath.scores)]
             m.d.comb += [head.features_valid.eq(datapath.scores_valid)]
-            for name, member in head.bus.signature.members.items():
-                outer, inner = getattr(self, f"s_axi_{name}"), getattr(head.bus, name)
+        if owner := head or self.pair:
+            for name, member in owner.bus.signature.members.items():
+                outer, inner = getattr(self, f"s_axi_{name}"), getattr(owner.bus, name)
                 m.d.comb += inner.eq(outer) if member.flow == In else outer.eq(inner)
-        generation = head.generation if head else 0
+        generation = owner.generation if owner else 0
         if not self.record.hidden:
             return list(scorer.scores), generation, scorer.scores_valid
 
@@ -195,15 +210,9 @@ class Accelerator(Component):
 
 
 def _dense_last_layer(network: Network) -> Conv:
-    last = network.output
-    if not (
-        isinstance(last, Conv)
-        and last.source.shape[:2] == last.kernel == last.shape[:2] == (1, 1)
-        and last.groups == 1
-        and last.source is not network.input
-    ):
+    if (last := network.dense_last_layer) is None:
         raise InputError(
-            f"the last layer, {last.name!r}, is not a dense layer on a hidden vector; "
+            f"the last layer, {network.output.name!r}, is not a dense layer on a hidden vector; "
             "build without a writable last layer and without the hidden layer in the result"
         )
     return last

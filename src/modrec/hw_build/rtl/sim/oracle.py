@@ -25,11 +25,16 @@ class Oracle:
         if link.hidden or link.head:
             self._hidden = Emulator(Network(network.output.inputs[0]), threads=1)
         self._heads: list[Head] = []
+        self._cheap: Emulator | None = None
         self.limits = (-32768, 32767) if link.decimation else network.input.limits
 
     def add_generation(self, head: Head) -> int:
         self._heads.append(head)
         return len(self._heads)
+
+    def add_cheap_model(self, network: Network) -> None:
+        """From now on, a record may name it, as generation 1."""
+        self._cheap = Emulator(network, threads=1)
 
     def out_of_range(
         self, frame: NDArray[np.integer], rng: np.random.Generator
@@ -58,7 +63,8 @@ class Oracle:
         bad, ends_packet = (np.broadcast_to(f, len(frames))[:count] for f in (bad, ends_packet))
         scores, hidden = self._answers(frames[:count], records.generations)
         right = (records.status == Status.GOOD) & (records.winners == scores.argmax(axis=1))
-        right &= (records.scores == scores).all(axis=1) & (records.generations <= len(self._heads))
+        right &= (records.scores == scores).all(axis=1)
+        right &= records.generations <= len(self._heads) + bool(self._cheap)
         if self._link.hidden:
             right &= (records.hidden == hidden).all(axis=1)
         refused = (records.status & Status.GOOD == 0) & (records.status & _FAULTS != 0)
@@ -78,6 +84,8 @@ class Oracle:
         unused = link.head.unused_bias if link.head else 0
         scores = np.full((len(frames), link.outputs.count), unused, np.int64)
         scores[generations == 0, : built_in.shape[1]] = built_in[generations == 0]
+        if self._cheap:
+            scores[generations == 1] = self._cheap.scores(codes)[generations == 1]
         for generation, head in enumerate(self._heads, 1):
             if hidden is not None and (own := generations == generation).any():
                 scores[own, : len(head.classes)] = head.scores(hidden[own])

@@ -125,7 +125,7 @@ def write_project(accelerator: Accelerator, board: Board, clock_mhz: float, fold
         "classifier": IP_NAME,
         "framing": int(Framing.BATCHES),
         "ports": _bus_ports(accelerator),
-        "span": accelerator.head.span if accelerator.head else 0,
+        "span": accelerator.span,
         "input_bits": input_bits,
         "output_bits": output_bits,
         "burst_bytes": _BURST_BYTES,
