@@ -15,6 +15,7 @@ from modrec.flow.data import FileData, PresetData
 from modrec.flow.folder import FLOAT_FILE, QUANTIZED_FILE
 from modrec.flow.recipe import Recipe
 from modrec.intnet.modelfile import Metadata
+from modrec.learning.meta import meta_fit
 from modrec.models.factory import make_network
 from modrec.models.settings import ModelSettings
 from modrec.progress import log
@@ -62,6 +63,10 @@ class Networks:
         with self._objective(teacher, network) as objective:
             descend = partial(fit, seed=recipe.seed, checkpoint=checkpoint, objective=objective)
             method = fit_readout if recipe.train.optimizer == "ridge" else descend
+            if recipe.meta:
+                method = partial(
+                    meta_fit, meta=recipe.meta, seed=recipe.seed, checkpoint=checkpoint
+                )
             history = method(network, feed, recipe.train)
         if cluster.rank():
             return {}
@@ -170,8 +175,10 @@ class Networks:
         # Each of torchrun's processes takes its share of the frames, and of every batch.
         count, share = count // cluster.size(), (cluster.rank(), cluster.size())
         size = min(max(self.recipe.train.batch_size // cluster.size(), 2), count)
+        batches = partial(self.data.batches, share, size, self.recipe.seed)
         return Feed(
-            batches=partial(self.data.batches, share, size, self.recipe.seed),
+            # A few-shot model must not be shown fresh frames in later epochs.
+            batches=(lambda epoch: batches(0)) if self.recipe.meta else batches,
             steps_per_epoch=count // size,
             front_end=self.front_end,
             validation=validation.frames,

@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 from modrec.datasets.options import ReadOptions
 from modrec.frontend.gain import MAX_BINS, MAX_FOLDS, FrontEnd
 from modrec.hw_build.options import BuildOptions
+from modrec.learning.meta_settings import MetaSettings
 from modrec.models.settings import ModelSettings
 from modrec.quantize.settings import QuantizeSettings
 from modrec.settings import Settings
@@ -84,10 +85,17 @@ class Recipe(Source):
     frontend: FrontEndSettings = FrontEndSettings()
     model: ModelSettings
     train: TrainSettings = TrainSettings()
+    meta: MetaSettings | None = None
     distill: DistillSettings | None = None
     quantize: QuantizeSettings = QuantizeSettings()
     verify: VerifySettings = VerifySettings()
     build: BuildOptions = BuildOptions()
+
+    @model_validator(mode="after")
+    def _trains_one_way(self) -> Self:
+        if self.meta and (self.teacher or self.train.optimizer == "ridge"):
+            raise ValueError("[meta] trains with no teacher and not by ridge; remove one of them")
+        return self
 
     @property
     def teacher(self) -> ModelSettings | None:

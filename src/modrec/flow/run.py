@@ -102,12 +102,14 @@ class _Stages:
         frames = {key: self.results["data"][key] for key in ("sha256", "frames")}
         inputs = [
             *(frames, self._files("data"), self._settings("seed", "frontend", "model", "train")),
-            _source_digest(self.recipe.model.module),
+            source_digest(self.recipe.model.module),
         ]
         if teacher := self.recipe.teacher:
             inputs.append(self._settings("distill"))
             if teacher.module:
-                inputs.append(_source_digest(teacher.module))
+                inputs.append(source_digest(teacher.module))
+        if self.recipe.meta:
+            inputs.append(self._settings("meta"))
         if self.recipe.data.lowest_snr is not None:
             inputs.append(self.recipe.data.lowest_snr)
         self._stage("train", inputs, [FLOAT_FILE], lambda path: self.networks.train(path))
@@ -224,7 +226,7 @@ class _Stages:
         return {table: values for table, values in settings.items() if values}
 
 
-def _source_digest(module: str | None) -> str | None:
+def source_digest(module: str | None) -> str | None:
     """Of the file that holds a network of the user's."""
     if module is None:
         return None
