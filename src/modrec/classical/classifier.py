@@ -50,6 +50,10 @@ class Classifier(Settings):
     def frames_used(self, offered: int) -> int:
         return offered
 
+    def notes(self, train: Examples) -> list[str]:
+        """What a reader of its results should know."""
+        return []
+
     def best(self, candidates: list[Arrays], validation: Examples) -> Arrays:
         return max(candidates, key=lambda arrays: validation.accuracy(self.scorer(arrays)))
 

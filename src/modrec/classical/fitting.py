@@ -75,6 +75,7 @@ def fit_method(
         "features": int(np.prod(shape)),
         "features_used": int(np.prod(taught.x.shape[1:])),
         "receiver": front_end.receiver.to_dict() if front_end.takes_symbols else None,
+        "notes": classifier.notes(taught),
         "validation_accuracy": float(np.mean(scores.argmax(axis=1) == held.y)),
     }
 

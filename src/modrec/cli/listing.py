@@ -16,15 +16,17 @@ def list_shipped(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List the shipped models, recipes, presets and boards."""
+    """List the shipped models, recipes, methods and their groups, presets and boards."""
     import tomllib
 
-    from modrec.flow.recipe_files import shipped_recipes
+    from modrec.flow.compare.plan import groups
+    from modrec.flow.recipe_files import method_recipes, shipped_recipes
     from modrec.hw_build.boards import BOARDS
     from modrec.intnet.modelfile import shipped_models
     from modrec.signals import preset, preset_names
 
-    texts = {name: path.read_text(encoding="utf-8") for name, path in shipped_recipes().items()}
+    paths = shipped_recipes() | method_recipes()
+    texts = {name: path.read_text(encoding="utf-8") for name, path in paths.items()}
     if recipe is not None:
         if (recipe := recipe.lower()) not in texts:
             raise InputError(f"{recipe}: no such shipped recipe; choose from {', '.join(texts)}")
@@ -36,7 +38,9 @@ def list_shipped(
     recipes = {name: tomllib.loads(text)["description"] for name, text in texts.items()}
     shipped = {
         "models": {name: recipes[name] for name in shipped_models()},
-        "recipes": recipes,
+        "recipes": {name: recipes[name] for name in shipped_recipes()},
+        "methods": {name: recipes[name] for name in method_recipes()},
+        "groups": {name: ", ".join(members) for name, members in groups().items()},
         "presets": {name: preset(name).description for name in preset_names()},
         "boards": {board.name: board.part for board in BOARDS},
     }

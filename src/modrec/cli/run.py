@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from modrec.cli.common import AsJson, print_json, print_table
+from modrec.cli.compare import print_comparison
 from modrec.cli.reading import with_read_options
 
 if TYPE_CHECKING:
@@ -36,10 +37,16 @@ def changed_recipe(
     reading: dict[str, Any],
     others: dict[str, Any],
 ) -> Recipe:
-    from modrec.flow.recipe_files import load_recipe, parse_changes
+    from modrec.flow.recipe_files import load_recipe
+
+    return load_recipe(recipe, _settings(changes, reading) | others, data=data)
+
+
+def _settings(changes: list[str] | None, reading: dict[str, Any]) -> dict[str, Any]:
+    from modrec.flow.recipe_files import parse_changes
 
     read = {f"data.read.{key}": value for key, value in reading.items()}
-    return load_recipe(recipe, parse_changes(changes or ()) | read | others, data=data)
+    return parse_changes(changes or ()) | read
 
 
 def _command(until: str, summary: str) -> Any:
@@ -54,9 +61,18 @@ def _command(until: str, summary: str) -> Any:
     ) -> None:
         import json
 
+        from modrec.flow.classical import ClassicalRecipe
+        from modrec.flow.recipe_files import load_any_recipe, load_recipe
         from modrec.flow.run import run
 
-        results = run(changed_recipe(recipe, data, changes, reading, {}), output, until=until)
+        load = load_any_recipe if until == "report" else load_recipe
+        loaded = load(recipe, _settings(changes, reading), data=data)
+        if isinstance(loaded, ClassicalRecipe):
+            from modrec.flow.compare.study import run_classical
+
+            print_comparison(run_classical(loaded, output), output, as_json)
+            return
+        results = run(loaded, output, until=until)
         if not results:
             return  # One of torchrun's other processes.
         if until == "report":

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
-import scipy
+from scipy import fft, ndimage
 
 from modrec.errors import InputError
 from modrec.features.extractor import TINY, Complex, Extractor, Real, power, unit_power
@@ -76,12 +76,12 @@ class Receiver(Options):
         bins = np.arange(-slots, slots)
         response = _response(self.pulse or "rrc", bins / slots, self.rolloff)
         response[abs(bins + 0.5) > size / 2] = 0
-        band = scipy.fft.fft(frames, size)[:, bins % size] * response.astype(np.float32)
+        band = fft.fft(frames, size)[:, bins % size] * response.astype(np.float32)
         # Godard's timing line: the spectrum against itself, one symbol rate away.
         delay = np.angle(np.einsum("nk,nk->n", band[:, :slots], band[:, slots:].conj()))
         turns = delay / (2 * np.pi) % 1
         band = _mixed(band, turns / slots, np.zeros(len(band)))
-        symbols = scipy.fft.ifft(band[:, :slots] + band[:, slots:])
+        symbols = fft.ifft(band[:, :slots] + band[:, slots:])
         symbols *= np.exp(-2j * np.pi * turns).astype(np.complex64)[:, None]
         return unit_power(symbols[:, 1 : count - 1])  # The outermost pulses are cut short.
 
@@ -103,8 +103,8 @@ def symbol_period(frames: Complex) -> float:
     excess = np.zeros(size // 2 + 1)
     for envelope in (power(frames), power(np.diff(frames, prepend=frames[:, :1]))):
         varying = (envelope - envelope.mean(axis=1, keepdims=True)) * window
-        spectrum = np.log(np.median(power(scipy.fft.rfft(varying, size)), axis=0) + TINY)
-        floor = scipy.ndimage.median_filter(spectrum, 12 * _PADDING + 1, mode="mirror")
+        spectrum = np.log(np.median(power(fft.rfft(varying, size)), axis=0) + TINY)
+        floor = ndimage.median_filter(spectrum, 12 * _PADDING + 1, mode="mirror")
         excess = np.maximum(excess, spectrum - floor)
     excess[: _FEWEST_SYMBOLS * _PADDING] = 0
     if excess.max() < max(0.3, 8 / math.sqrt(len(frames))):
@@ -161,9 +161,9 @@ def _carrier(symbols: Complex, most_offset: float) -> tuple[Real, Real, Real]:
     """The strength, cycles a symbol and first phase of the clearest line in any power."""
     rows, count = np.arange(len(symbols)), symbols.shape[1]
     raised, frequency = _powers(symbols), np.zeros(len(symbols))
-    size = scipy.fft.next_fast_len(count * _PADDING) if most_offset else 1
-    lines = abs(scipy.fft.fft(raised, size) if most_offset else raised.sum(axis=2, keepdims=True))
-    grid = scipy.fft.fftfreq(size)
+    size = fft.next_fast_len(count * _PADDING) if most_offset else 1
+    lines = abs(fft.fft(raised, size) if most_offset else raised.sum(axis=2, keepdims=True))
+    grid = fft.fftfreq(size)
     searched = abs(grid) <= _ORDERS[:, None] * most_offset + 0.5 / size
     # A higher power has more false peaks to choose from, and a more ambiguous phase.
     strength = np.square(lines) / count * searched - 2 * np.arange(len(_ORDERS))[:, None]

@@ -13,6 +13,7 @@ from modrec.flow.recipe import Source
 from modrec.frontend.classes import canonical
 from modrec.intnet.modelfile import PARAMETERS_FILE
 from modrec.progress import log
+from modrec.signals import Preset
 from modrec.signals.constellations import CONSTELLATIONS, Points, unit_power
 
 
@@ -39,13 +40,14 @@ def fit(
             return done.result
         started = time.process_time()
         train, validation = data.part("train"), data.part("validation")
+        preset = recipe.signals.resolve() if recipe.signals and not recipe.data.path else None
         result = fit_method(
             recipe,
             (train.frames, train.trained_on(recipe)),
             (validation.frames, validation.rows),
             folder / PARAMETERS_FILE,
             seed=recipe.seed,
-            constellations=constellations(recipe, train.frames.classes),
+            constellations=constellations(train.frames.classes, preset),
             recipe=shared,
         )
         result["seconds"] = time.process_time() - started
@@ -53,11 +55,10 @@ def fit(
         return result
 
 
-def constellations(recipe: Source, classes: tuple[str, ...]) -> dict[str, Points]:
+def constellations(classes: tuple[str, ...], preset: Preset | None) -> dict[str, Points]:
     """The points of each class that is a plain linear modulation."""
     known = dict(CONSTELLATIONS)
-    if recipe.signals and not recipe.data.path:
-        for name, points in recipe.signals.resolve().constellations.items():
-            known[name] = unit_power([complex(*point) for point in points])
+    for name, points in preset.constellations.items() if preset else ():
+        known[name] = unit_power([complex(*point) for point in points])
     known.pop("OQPSK", None)  # Its halves are staggered, so no instant shows its points.
     return {name: known[canonical(name)] for name in classes if canonical(name) in known}

@@ -40,7 +40,7 @@ def evaluate(
     names = _model_classes(model, frames)
     choices = _choices(model, names, only)
     classes = [names[choice] for choice in choices]
-    labels = np.array([_find(name, classes) for name in frames.classes])
+    labels = np.array([find_class(name, classes) for name in frames.classes])
     known = labels[frames.y[rows]] != _ABSENT
     if not known.any():
         raise InputError(
@@ -124,7 +124,7 @@ def _model_classes(model: Model | Method, frames: FrameSet) -> Sequence[str]:
 
 
 def _choices(model: Model | Method, names: Sequence[str], only: Sequence[str] | None) -> list[int]:
-    found = {name: _find(name, names) for name in only or ()}
+    found = {name: find_class(name, names) for name in only or ()}
     if missing := [name for name, place in found.items() if place == _ABSENT]:
         raise InputError(
             f"--only: {model.path} has no class {missing[0]!r}; choose from {', '.join(names)}"
@@ -132,8 +132,11 @@ def _choices(model: Model | Method, names: Sequence[str], only: Sequence[str] | 
     return sorted(set(found.values())) or list(range(len(names)))
 
 
-def _find(name: str, classes: Sequence[str]) -> int:
-    """The class of that name, else of another spelling, else another name for the same signal."""
+def find_class(name: str, classes: Sequence[str]) -> int:
+    """The class of that name, else of another spelling, else another name for the same signal.
+
+    It is -1 if there is none.
+    """
     for key in (str, canonical, signal_key):
         keys = [key(candidate) for candidate in classes]
         if key(name) in keys:

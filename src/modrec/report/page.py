@@ -7,7 +7,7 @@ import json
 from base64 import b64encode
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from matplotlib.figure import Figure
 
 from modrec.report import description, plots, summary
@@ -27,19 +27,22 @@ def render(report: dict[str, Any]) -> str:
         )
     if report["board"]:
         figures["board"] = plots.board_throughput(report["board"]["throughput"])
-    environment = Environment(
-        loader=PackageLoader("modrec.report"), autoescape=True, undefined=StrictUndefined
-    )
-    return environment.get_template("report.html").render(
+    return template("report.html").render(
         report,
-        pictures={name: _data_url(figure) for name, figure in figures.items()},
+        pictures={name: data_url(figure) for name, figure in figures.items()},
         summary=summary,
         description=description,
         settings=json.dumps(report["recipe"], indent=2, ensure_ascii=False),
     )
 
 
-def _data_url(figure: Figure) -> str:
+def template(name: str) -> Template:
+    loader = PackageLoader("modrec.report")
+    return Environment(loader=loader, autoescape=True, undefined=StrictUndefined).get_template(name)
+
+
+def data_url(figure: Figure, kind: str = "svg") -> str:
     picture = io.BytesIO()
-    figure.savefig(picture, format="svg", metadata={"Date": None, "Creator": None})
-    return f"data:image/svg+xml;base64,{b64encode(picture.getvalue()).decode()}"
+    figure.savefig(picture, format=kind, metadata={"Date": None, "Creator": None})
+    media = "svg+xml" if kind == "svg" else kind
+    return f"data:image/{media};base64,{b64encode(picture.getvalue()).decode()}"

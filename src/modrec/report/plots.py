@@ -20,14 +20,14 @@ _MOST_CLASSES_WITH_NUMBERS = 30
 
 def accuracy_against_snr(curves: Mapping[str, Mapping[str, float]]) -> Figure:
     """`curves` maps a label to an evaluation's `by_snr`: float first, then integer."""
-    figure, axes = _axes("SNR label (dB)", "Accuracy")
+    figure, axes = labelled_axes("SNR label (dB)", "Accuracy")
     for (label, by_snr), style in zip(curves.items(), _STYLES[-len(curves) :], strict=True):
         axes.plot([float(snr) for snr in by_snr], list(by_snr.values()), label=label, **style)
     return _with_percentages(figure, axes)
 
 
 def training_history(stages: Mapping[str, Sequence[Mapping[str, float]]]) -> Figure:
-    figure, axes = _axes("Epoch", "Validation accuracy, all SNRs")
+    figure, axes = labelled_axes("Epoch", "Validation accuracy, all SNRs")
     first = 1
     for (label, epochs), style in zip(stages.items(), _STYLES, strict=True):
         accuracies = [epoch["validation_accuracy"] for epoch in epochs]
@@ -62,7 +62,7 @@ def confusion_matrix(evaluation: Mapping[str, Any]) -> Figure:
 
 
 def board_throughput(rows: Sequence[Mapping[str, float]]) -> Figure:
-    figure, axes = _axes("Frames in a batch", "Frames a second")
+    figure, axes = labelled_axes("Frames in a batch", "Frames a second")
     series = {"frames_per_second": "With the front end", "codes_per_second": "From int8 codes"}
     for (key, label), style in zip(series.items(), _STYLES, strict=True):
         axes.loglog(
@@ -76,7 +76,7 @@ def accuracy_against_area(search: Mapping[str, Any]) -> Figure:
     """Every trial of a search, the front that no other beats, and the budget."""
     samples = search["samples_per_clock"]
     rate = f"{samples} {'sample' if samples == '1' else 'samples'} per clock"
-    figure, axes = _axes(f"LUTs at {rate}, estimated", "Validation accuracy")
+    figure, axes = labelled_axes(f"LUTs at {rate}, estimated", "Validation accuracy")
     points = {t["number"]: (t["lut"]["value"], t["validation_accuracy"]) for t in search["trials"]}
     front = sorted((*points[t["number"]], t["number"]) for t in search["trials"] if t["on_front"])
     others, leaders = _STYLES
@@ -97,7 +97,7 @@ def accuracy_against_area(search: Mapping[str, Any]) -> Figure:
     return figure
 
 
-def _axes(x_label: str, y_label: str) -> tuple[Figure, Axes]:
+def labelled_axes(x_label: str, y_label: str) -> tuple[Figure, Axes]:
     figure = Figure(figsize=_SIZE, layout="constrained")
     axes = figure.subplots()
     axes.set(xlabel=x_label, ylabel=y_label)

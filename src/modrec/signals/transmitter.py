@@ -30,7 +30,7 @@ class Transmitter:
         own_points: Sequence[tuple[float, float]] | None,
         light: bool,
     ) -> None:
-        self._name, self._waveform = name, waveform
+        self._name, self.waveform = name, waveform
         if own_points is None:
             self._modulator, baseband = MODULATORS[name], name in _BASEBAND_LIGHT
         else:
@@ -49,8 +49,8 @@ class Transmitter:
         room = 1.0
         if self._subcarrier:
             room = 2 * min(self._subcarrier[0], 0.5 - self._subcarrier[1])
-        symbol_rates = max(1, FSK_ORDERS.get(self._name, 0) * self._waveform.fsk_index[1])
-        period = self._waveform.samples_per_symbol[0]
+        symbol_rates = max(1, FSK_ORDERS.get(self._name, 0) * self.waveform.fsk_index[1])
+        period = self.waveform.samples_per_symbol[0]
         if self._keyed and symbol_rates > room * period * (1 + 1e-9):
             place = "about its subcarrier" if self._subcarrier else "in the sampled band"
             raise ValueError(
@@ -60,7 +60,7 @@ class Transmitter:
             )
 
     def send(self, draws: Draws, length: int) -> Floats:
-        x = self._modulator(self._waveform, draws.fork(), length)
+        x = self._modulator(self.waveform, draws.fork(), length)
         if self._subcarrier:
             kernels.mix(x, draws.uniform(), draws.within(self._subcarrier))
             x[:, 0] *= np.float32(2**0.5)
@@ -73,6 +73,7 @@ class Transmitters:
 
     def __init__(self, variants: Iterable[Transmitter]) -> None:
         self._variants = tuple(variants)
+        self.waveforms = tuple(variant.waveform for variant in self._variants)
 
     def check_bandwidth(self) -> None:
         for variant in self._variants:

@@ -1,0 +1,60 @@
+"""A saved method's accuracy, speed, size and FPGA cost."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+import numpy as np
+
+from modrec.classical.method import Method
+from modrec.emulator.model import Model
+from modrec.errors import InputError
+from modrec.flow.data import Part
+from modrec.intnet.area_estimate import estimate_area
+from modrec.intnet.costs import totals
+from modrec.intnet.modelfile import ModelFile
+from modrec.report.evaluation import find_class, frame_length, score
+
+
+def measure(model: Model | Method, test: Part) -> dict[str, Any]:
+    """The model chooses among the frames' classes. Frames of one that it lacks count as wrong."""
+    frames = test.frames
+    if (length := frame_length(model)) != frames.length:
+        raise InputError(
+            f"{model.path.name} takes frames of {length} samples, and these have {frames.length}; "
+            "compare its recipe in its place"
+        )
+    columns = np.array([find_class(name, model.classes) for name in frames.classes])
+    if (known := np.flatnonzero(columns >= 0)).size < 2:
+        raise InputError(
+            f"{model.path.name} knows under two of these classes; compare its recipe in its place"
+        )
+    model.scores(frames.read(test.rows[:2]))  # Compiling is not part of its speed.
+    guesses, errors, seconds = [], [], 0.0
+    for rows, x in frames.chunks(test.rows):
+        started = time.thread_time()
+        scores = model.scores(x)
+        seconds += time.thread_time() - started
+        guesses.append(known[scores[:, columns[known]].argmax(axis=1)])
+        if isinstance(model, Method) and model.snr and frames.snr is not None:
+            errors.append(abs(model.estimate_snr(x) - frames.snr[rows]))
+    return score(frames, test.rows, np.concatenate(guesses)) | {
+        "unknown_classes": [frames.classes[i] for i in np.flatnonzero(columns < 0)],
+        "snr_error_db": float(np.concatenate(errors).mean()) if errors else None,
+        "frames_per_second": {"value": len(test.rows) / max(seconds, 1e-6), "source": "measured"},
+        "file_bytes": model.path.stat().st_size,
+        "host_only": isinstance(model, Method),
+        "fpga": None if isinstance(model, Method) else _fpga_cost(model.file),
+    }
+
+
+def _fpga_cost(file: ModelFile) -> dict[str, Any]:
+    counted = totals(file.layers)
+    cost: dict[str, Any] = {k: counted[k] for k in ("itu_score", "bit_operations", "weight_bits")}
+    cost["host_front_end"] = bool(file.front_end and file.front_end.features == "host")
+    try:
+        cost["lut"] = {"value": estimate_area(file.network).lut, "source": "assumed"}
+    except InputError:  # Only FINN builds it.
+        cost["lut"] = None
+    return cost
