@@ -166,7 +166,7 @@ def transmit(transmitter: Transmitter, sps: float, count: int) -> np.ndarray:
 def receive(samples: np.ndarray, rng: np.random.Generator, snr: float, offset: float) -> np.ndarray:
     """The last 64 samples are spent on the channel's filters and clock."""
     taps = np.array([1, *rng.uniform(0, ECHOES)]) * np.exp(2j * np.pi * rng.random(3))
-    power = np.mean(abs(np.convolve(samples, taps)[: len(samples)][samples != 0]) ** 2)
+    power = np.mean(abs(np.convolve(np.trim_zeros(samples), taps)) ** 2)
     channel = channels.channel_model(
         noise_voltage=np.sqrt(power) * 10 ** (-snr / 20),
         frequency_offset=offset,

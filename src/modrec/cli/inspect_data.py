@@ -11,6 +11,11 @@ from modrec.errors import InputError
 _PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 
 
+def check_picture_name(picture: Path | None) -> None:
+    if picture is not None and picture.suffix.lower() not in _PICTURE_SUFFIXES:
+        raise InputError(f"{picture}: a picture's name must end in {', '.join(_PICTURE_SUFFIXES)}")
+
+
 def inspect_data(
     path: Path, reading: dict[str, Any], *, picture: Path | None, as_json: bool
 ) -> None:
@@ -18,8 +23,7 @@ def inspect_data(
     from modrec.datasets.options import ReadOptions
     from modrec.datasets.summary import summarise
 
-    if picture is not None and picture.suffix.lower() not in _PICTURE_SUFFIXES:
-        raise InputError(f"{picture}: a picture's name must end in {', '.join(_PICTURE_SUFFIXES)}")
+    check_picture_name(picture)
     data = open_data(path, ReadOptions(**reading))
     summary = summarise(data)
     if picture is not None:

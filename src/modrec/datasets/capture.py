@@ -55,13 +55,7 @@ class Capture:
         if stop == start:
             return np.empty(0, np.complex64)
         with np.errstate(over="ignore", invalid="ignore"):
-            samples = np.array(self.fetch(start, stop), np.complex64)
-        if not np.isfinite(samples.view(np.float32)).all():
-            raise InputError(
-                f"{self.origin}: sample {start + np.isfinite(samples).argmin()} is NaN or "
-                "infinite; repair it, or check that the sample type is right"
-            )
-        return samples
+            return finite_samples(self.fetch(start, stop), self.origin, start)
 
     def blocks(self, size: int = 1 << 20, overlap: int = 0) -> Iterator[tuple[int, Samples]]:
         """Yield `(start, samples)` to the end. Each block repeats `overlap` samples of the last."""
@@ -69,6 +63,16 @@ class Capture:
             raise InputError(f"blocks of {size} samples cannot overlap by {overlap}")
         starts = range(0, max(1, len(self) - overlap), size - overlap)
         return read_ahead(lambda start: (start, self.read(start, size)), starts)
+
+
+def finite_samples(values: NDArray[Any], origin: str, start: int) -> Samples:
+    samples = np.array(values, np.complex64)
+    if not np.isfinite(samples.view(np.float32)).all():
+        raise InputError(
+            f"{origin}: sample {start + np.isfinite(samples).argmin()} is NaN or "
+            "infinite; repair it, or check that the sample type is right"
+        )
+    return samples
 
 
 def from_channels(block: NDArray[Any], zero: float = 0, full_scale: float = 1) -> NDArray[Any]:

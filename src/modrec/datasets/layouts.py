@@ -98,7 +98,7 @@ def frame_reader(path: Path, array: Array, layout: str) -> FrameReader:
 def as_capture(path: Path, array: Array, layout: str) -> Capture:
     """A recording, or unlabelled frames end to end."""
     if "N" in layout:
-        return _joined(path, frame_reader(path, array, layout))
+        return joined(path, frame_reader(path, array, layout))
     axes = _long_axes(array)
     rows = rows_along(array, axes[layout.index("L")], path)
     per_sample = len(layout) // len(axes)  # 2 if I and Q alternate along the one axis.
@@ -115,7 +115,7 @@ def as_capture(path: Path, array: Array, layout: str) -> Capture:
     )
 
 
-def _joined(path: Path, reader: FrameReader) -> Capture:
+def joined(path: Path, reader: FrameReader) -> Capture:
     def fetch(start: int, stop: int) -> NDArray[Any]:
         first, skip = divmod(start, reader.length)
         planes = reader.fetch(np.arange(first, -(-stop // reader.length)))

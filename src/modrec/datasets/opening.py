@@ -47,7 +47,7 @@ _SAMPLES_CHECKED_AT_ONCE = 1 << 23
 
 def open_data(path: str | PathLike[str], options: ReadOptions = NO_OPTIONS) -> FrameSet | Capture:
     """Labelled frames if the file or folder is a set of them, and otherwise a recording."""
-    opened = _open(_locate(path), options)
+    opened = _open(locate(path), options)
     if isinstance(opened, Capture) and not opened.provenance:
         return opened
     return _as_frames(path, opened, options, None)
@@ -60,17 +60,17 @@ def open_frames(
     default_length: int | None = None,
 ) -> FrameSet:
     """Labelled frames. Recordings are cut to `options.length`, or else to `default_length`."""
-    return _as_frames(path, _open(_locate(path), options), options, default_length)
+    return _as_frames(path, _open(locate(path), options), options, default_length)
 
 
 def open_capture(path: str | PathLike[str], options: ReadOptions = NO_OPTIONS) -> Capture:
-    opened = _open(_locate(path), options)
+    opened = _open(locate(path), options)
     if not isinstance(opened, Capture):
         raise InputError(f"{path} is a labelled set, not a recording; use `modrec evaluate` on it")
     return opened
 
 
-def _locate(path: str | PathLike[str]) -> Path:
+def locate(path: str | PathLike[str]) -> Path:
     """The path itself, the SigMF recording of that name, or the `X.npy` of a folder of arrays."""
     place = Path(path).expanduser()
     if place.is_dir():

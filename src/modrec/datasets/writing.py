@@ -27,7 +27,8 @@ from modrec.progress import progress
 from modrec.signals import Preset
 
 MOST_SIGMF_FRAMES = 250_000  # Each has an annotation, and readers load them all.
-_SIGMF_VERSION = "1.2.0"
+SIGMF_VERSION = "1.2.0"
+SIGMF_EXTENSION = {"name": "modrec", "version": "1.0.0", "optional": True}
 
 
 def write_synthetic(
@@ -156,12 +157,12 @@ def _write_sigmf_samples(stream: IO[bytes], frames: FrameSet, record: Provenance
         stream.write(samples)
     info: dict[str, Any] = {
         "core:datatype": "cf32_le",
-        "core:version": _SIGMF_VERSION,
+        "core:version": SIGMF_VERSION,
         "core:sample_rate": record.definition["sample_rate"],
         "core:description": "Synthetic frames, end to end; each annotation is one frame",
         "core:recorder": f"modrec {record.modrec_version}",
         "core:sha512": digest.hexdigest(),
-        "core:extensions": [{"name": "modrec", "version": "1.0.0", "optional": True}],
+        "core:extensions": [SIGMF_EXTENSION],
         "modrec:synthesis": record.model_dump(mode="json"),
     }
     annotations = [

@@ -31,7 +31,10 @@ _PANELS = ((0.2, 2.6), (3.25, 1.55), (5.0, _PANEL_HEIGHT))
 
 
 def save_gallery(data: FrameSet | Capture, path: Path) -> None:
-    figure = frame_gallery(data) if isinstance(data, FrameSet) else capture_gallery(data)
+    save_figure(frame_gallery(data) if isinstance(data, FrameSet) else capture_gallery(data), path)
+
+
+def save_figure(figure: Figure, path: Path) -> None:
     try:
         with atomic_file(path) as scratch:
             figure.savefig(scratch, dpi=110)

@@ -5,13 +5,9 @@ from __future__ import annotations
 import zipfile
 from pathlib import Path
 
-import h5py
-
 from modrec.datasets.capture import Capture
 from modrec.datasets.frames import FrameSet
 from modrec.datasets.options import ReadOptions
-from modrec.datasets.readers.hdf5 import hdf5_arrays
-from modrec.datasets.readers.matlab import matlab_arrays
 from modrec.datasets.readers.numpy_files import npy_array, npz_arrays
 from modrec.datasets.variables import Variables
 
@@ -26,9 +22,17 @@ def read_npz(path: Path, options: ReadOptions) -> FrameSet | Capture:
 
 
 def read_hdf5(path: Path, options: ReadOptions) -> FrameSet | Capture:
+    # Here and below: h5py and SciPy are slow to load, and NumPy's files need neither.
+    from modrec.datasets.readers.hdf5 import hdf5_arrays
+
     return Variables(path, hdf5_arrays(path)).interpret(options)
 
 
 def read_mat(path: Path, options: ReadOptions) -> FrameSet | Capture:
+    import h5py
+
+    from modrec.datasets.readers.hdf5 import hdf5_arrays
+    from modrec.datasets.readers.matlab import matlab_arrays
+
     arrays = hdf5_arrays(path) if h5py.is_hdf5(path) else matlab_arrays(path)
     return Variables(path, arrays, from_matlab=True).interpret(options)

@@ -30,16 +30,22 @@ def zero_and_full_scale(dtype: np.dtype[Any]) -> tuple[float, float]:
     return half if dtype.kind == "u" else 0, half
 
 
+def raw_type(kind: str) -> tuple[np.dtype[Any], int, float, float]:
+    """The type of a value, the values in a sample, and their zero and full scale."""
+    dtype = np.dtype(RAW_TYPES[kind])
+    zero, full_scale = zero_and_full_scale(dtype)
+    width = 2 if kind.startswith("c") else 1
+    return dtype, width, _RTL_SDR_ZERO if kind == "cu8" else zero, full_scale
+
+
 def read_raw(path: Path, options: ReadOptions, *, kind: str) -> Capture:
-    dtype, width = np.dtype(RAW_TYPES[kind]), 2 if kind.startswith("c") else 1
+    dtype, width, zero, full_scale = raw_type(kind)
     count, spare = divmod(path.stat().st_size, width * dtype.itemsize)
     if spare:
         raise InputError(
             f"{path} ends {spare} bytes into a {kind} sample, so it is truncated or of another "
             "type; copy it again, or give --format"
         )
-    zero, full_scale = zero_and_full_scale(dtype)
-    zero = _RTL_SDR_ZERO if kind == "cu8" else zero
     if options.format is None and (doubt := _doubt(path, dtype, zero, full_scale)):
         raise InputError(
             f"{path} is named as {kind}, but {doubt}; give its type with --format "
@@ -58,7 +64,7 @@ def read_raw(path: Path, options: ReadOptions, *, kind: str) -> Capture:
 
 
 def read_wav(path: Path, options: ReadOptions) -> Capture:
-    rate, array = _wav_samples(path)
+    rate, array = wav_samples(path)
     count = array.shape[1]
     given = options.channels or (("1", "2") if count == 2 else None)
     chosen = choose_channels(path, [()] * count, given)
@@ -73,7 +79,7 @@ def read_wav(path: Path, options: ReadOptions) -> Capture:
     )
 
 
-def _wav_samples(path: Path) -> tuple[int, Array]:
+def wav_samples(path: Path) -> tuple[int, Array]:
     from scipy.io import wavfile
 
     with warnings.catch_warnings():

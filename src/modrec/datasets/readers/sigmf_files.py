@@ -67,14 +67,28 @@ class _Mark(_Fields):
     snr: float | None = Field(default=None, alias="modrec:snr")
 
 
-class _Metadata(BaseModel):
+class Metadata(BaseModel):
     info: _Global = Field(alias="global")
     captures: list[_Segment] = []
     annotations: list[_Mark] = []
+    text: bytes = b""
+    """All of it, as the file has it."""
+
+    @property
+    def origin(self) -> int:
+        """Indices count from core:offset, but some recorders count from the start of the file."""
+        starts = [one.sample_start for one in self.captures]
+        starts += [one.sample_start for one in self.annotations]
+        return self.info.offset if min(starts, default=self.info.offset) >= self.info.offset else 0
+
+
+def load(path: Path) -> tuple[Metadata, Array]:
+    """A recording's metadata, and the bytes of its samples."""
+    return _pair(path) if path.suffix.lower() in (META, DATA) else _archive(path)
 
 
 def read(path: Path, options: ReadOptions) -> Capture:
-    metadata, data = _pair(path) if path.suffix.lower() in (META, DATA) else _archive(path)
+    metadata, data = load(path)
     info = metadata.info
     if not _DATATYPE.fullmatch(info.datatype):
         raise InputError(
@@ -91,9 +105,7 @@ def read(path: Path, options: ReadOptions) -> Capture:
 
     whole_file = _Segment().model_copy(update={"sample_start": info.offset})
     segments = sorted(metadata.captures, key=lambda one: one.sample_start) or [whole_file]
-    # Indices count from core:offset, but some recorders count from the start of the file.
-    earliest = min([segments[0].sample_start, *(one.sample_start for one in metadata.annotations)])
-    origin = info.offset if earliest >= info.offset else 0
+    origin = metadata.origin
     starts = np.array([0, *(one.sample_start - origin for one in segments[1:])])
     skipped = np.cumsum([one.header_bytes for one in segments])
     count, spare = divmod(data.shape[0] - int(skipped[-1]) - info.trailing_bytes, width)
@@ -154,14 +166,14 @@ def _check_hash(path: Path, data: Array, expected: str | None) -> None:
         )
 
 
-def _parse(path: Path, stream: IO[bytes]) -> _Metadata:
+def _parse(path: Path, stream: IO[bytes]) -> Metadata:
     text = stream.read(LARGEST_METADATA + 1)
     if len(text) > LARGEST_METADATA:
         raise InputError(
             f"{path} has over {LARGEST_METADATA >> 20} MB of metadata; divide the recording"
         )
     try:
-        return _Metadata.model_validate(json.loads(text))
+        return Metadata.model_validate(json.loads(text)).model_copy(update={"text": text})
     except ValidationError as error:
         first = error.errors()[0]
         where = "/".join(map(str, first["loc"])) or "the top level"
@@ -170,7 +182,7 @@ def _parse(path: Path, stream: IO[bytes]) -> _Metadata:
         raise InputError(f"{path}: the metadata is not JSON ({error}); correct it") from error
 
 
-def _pair(path: Path) -> tuple[_Metadata, Array]:
+def _pair(path: Path) -> tuple[Metadata, Array]:
     names = get_sigmf_filenames(path)
     meta = path if path.suffix.lower() == META else names["meta_fn"]
     if not meta.is_file():
@@ -186,7 +198,7 @@ def _pair(path: Path) -> tuple[_Metadata, Array]:
     return metadata, DiskArray(data, 0, np.uint8, (data.stat().st_size,))
 
 
-def _archive(path: Path) -> tuple[_Metadata, Array]:
+def _archive(path: Path) -> tuple[Metadata, Array]:
     if path.suffix.lower() == ".zip":
         with zipfile.ZipFile(path) as zipped:
             meta, data = _members(path, zipped.namelist())
