@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -12,8 +13,10 @@ from modrec.emulator.engine import Emulator, as_batch
 from modrec.emulator.ports import planes_of
 from modrec.errors import InputError
 from modrec.frontend.gain import FrontEnd, as_planes
+from modrec.intnet.burst_profile import burst_profile
 
 if TYPE_CHECKING:
+    from modrec.frontend.bursts.recogniser import Recogniser
     from modrec.intnet.modelfile import ModelFile
 
 
@@ -50,13 +53,7 @@ class Model:
 
     def scores(self, frames: ArrayLike) -> NDArray[np.int32]:
         """Complex (N, L) or real (N, 2, L) frames, through the front end, to (N, classes)."""
-        front_end = self.file.front_end
-        if front_end is None:
-            raise InputError(
-                f"{self.path} takes inputs of shape {self._input_shape}, which are not I/Q frames; "
-                "prepare them as its author did and call logits"
-            )
-        array = as_batch(frames)
+        front_end, array = self._front_end(), as_batch(frames)
         if array.dtype.kind != "c" or array.shape[1:] != (front_end.length,):
             as_planes(array, front_end.length)  # It would copy complex frames that are strided.
         return self.emulator.map_blocks(partial(self._scores_block, front_end), array, np.int32)
@@ -64,6 +61,27 @@ class Model:
     def predict(self, frames: ArrayLike) -> NDArray[np.intp]:
         """Each frame's index into `classes`. The first of equal scores wins."""
         return self.scores(frames).argmax(axis=1)
+
+    def recogniser(self, *, only: Sequence[str] = (), real: bool = False) -> Recogniser:
+        """Finds and labels the bursts in a stream of samples."""
+        from modrec.frontend.bursts.recogniser import Recogniser  # SciPy is slow to import.
+
+        return Recogniser(
+            lambda frames: self.file.boundary.logits(self.scores(frames)),
+            self.classes,
+            self._front_end().length,
+            burst_profile(self.file.metadata),
+            only=only,
+            real=real,
+        )
+
+    def _front_end(self) -> FrontEnd:
+        if self.file.front_end is None:
+            raise InputError(
+                f"{self.path} takes inputs of shape {self._input_shape}, which are not I/Q frames; "
+                "prepare them as its author did and call logits"
+            )
+        return self.file.front_end
 
     def _logits_block(self, x: NDArray, results: NDArray, first_frame: int) -> None:
         if not self._kernel_reorders:

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Sequence
+
+from modrec.errors import InputError
 
 # The order of the labels in the file. The classes.txt shipped beside it is wrong.
 RADIOML2018_CLASSES = (
@@ -96,6 +99,27 @@ def signal_key(name: str) -> str:
 
 def same_signal(first: str, second: str) -> bool:
     return signal_key(first) == signal_key(second)
+
+
+def find_class(name: str, classes: Sequence[str]) -> int | None:
+    """The class of that name, else of another spelling, else another name for the same signal."""
+    for key in (str, canonical, signal_key):
+        keys = [key(candidate) for candidate in classes]
+        if key(name) in keys:
+            return keys.index(key(name))
+    return None
+
+
+def chosen_classes(only: Sequence[str], classes: Sequence[str]) -> list[int]:
+    """The places of the classes in `only`, or of all if it is empty."""
+    places = set()
+    for name in only:
+        if (place := find_class(name, classes)) is None:
+            raise InputError(
+                f"--only: the model has no class {name!r}; choose from {', '.join(classes)}"
+            )
+        places.add(place)
+    return sorted(places) or list(range(len(classes)))
 
 
 def family(name: str) -> str:

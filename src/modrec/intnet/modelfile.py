@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, field_serializer, field_validator
 
 from modrec.errors import HostOnlyError, InputError
 from modrec.files import atomic_file
+from modrec.frontend.bursts.profile import Profile
 from modrec.frontend.classes import RADIOML2018_CLASSES
 from modrec.frontend.gain import FrontEnd
 from modrec.intnet.boundary import Boundary
@@ -42,11 +43,20 @@ class Metadata(_Versioned):
     front_end: FrontEnd | None
     recipe: dict[str, Any] | None = None
     trained_on: str | None = None
+    bursts: Profile | None = None
 
-    @property
-    def host_front_end(self) -> dict[str, Any] | None:
-        """What the host computes from frames for the graph to take, if not their samples."""
-        return (self.model_extra or {}).get("host_features")
+    @field_validator("front_end", mode="before")
+    @classmethod
+    def _with_host_features(cls, table: Any) -> Any:
+        if not (isinstance(table, dict) and table.get("features") == "host"):
+            return table
+        from modrec.features.coding import CodedFrontEnd  # SciPy is slow to import.
+
+        return CodedFrontEnd.from_dict(table)
+
+    @field_serializer("front_end")
+    def _whole(self, front_end: FrontEnd | None) -> dict[str, Any] | None:
+        return front_end and front_end.to_dict()
 
     @property
     def is_host_only(self) -> bool:
@@ -166,12 +176,14 @@ def read_metadata(model: onnx.ModelProto) -> Metadata | None:
 def _ours(path: Path, lowered: Lowered, metadata: Metadata) -> ModelFile:
     front_end = metadata.front_end
     fits = front_end is None or (
-        _takes(lowered.boundary, *front_end.shape)
+        _takes(lowered.boundary, front_end.shape)
         and (front_end.low, front_end.high) == lowered.boundary.input_limits
     )
     if not fits or len(metadata.classes) != lowered.network.output.size:
         raise InputError("its classes or front end do not fit its graph; export it again")
     lowered = replace(lowered, layers=(*front_end_costs(front_end), *lowered.layers))
+    if front_end and front_end.note:
+        lowered = replace(lowered, notes=(*lowered.notes, front_end.note))
     return ModelFile(
         path=path, **vars(lowered), classes=metadata.classes, front_end=front_end, metadata=metadata
     )
@@ -194,12 +206,11 @@ def _foreign(path: Path, lowered: Lowered) -> ModelFile:
     )
 
 
-def _takes(boundary: Boundary, rows: int, channels: int) -> bool:
-    """Whether the graph takes (channels, rows), and streams it channel fastest."""
+def _takes(boundary: Boundary, shape: tuple[int, ...]) -> bool:
+    """Whether the graph takes codes of this shape with channels first, and streams them last."""
     places = np.arange(len(boundary.input_order)).reshape(boundary.input_shape)
-    return places.shape == (channels, rows) and np.array_equal(
-        places.T.ravel(), boundary.input_order
-    )
+    streamed = np.moveaxis(places, 0, -1)
+    return streamed.shape == shape and np.array_equal(streamed.ravel(), boundary.input_order)
 
 
 def _frame_length(boundary: Boundary) -> int | None:

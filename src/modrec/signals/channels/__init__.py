@@ -26,6 +26,7 @@ _Physical = (
     | hardware.Clipping
     | hardware.Adc
     | multipath.Multipath
+    | receiver.FrequencyLock
     | receiver.PhaseLock
     | noise.Interferer
     | optical.Led

@@ -45,6 +45,20 @@ class SymbolSampler(Effect):
         )
 
 
+class FrequencyLock(Effect):
+    """Shifts the frame until its mean frequency is zero."""
+
+    media = ("radio",)
+
+    effect: Literal["frequency_lock"] = "frequency_lock"
+
+    def apply(self, x: Floats, length: int, draws: Draws, link: Link) -> Floats:
+        lagged = x[:, :, 1:] @ x[:, :, :-1].transpose(0, 2, 1)
+        angle = np.arctan2(lagged[:, 1, 0] - lagged[:, 0, 1], lagged[:, 0, 0] + lagged[:, 1, 1])
+        kernels.mix(x, np.zeros(len(x)), angle.astype(np.float64) / (-2 * np.pi))
+        return x
+
+
 class PhaseLock(Effect):
     """Turns the frame until its fourth power's mean is negative and real, as upright QAM's is."""
 

@@ -1,0 +1,94 @@
+"""What lies under the bursts: the receiver's noise, its passband, and its spurs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import fft
+
+from modrec.frontend.bursts.spectra import (
+    BINS,
+    CELL,
+    LOOKS,
+    Powers,
+    Samples,
+    around,
+    power,
+    without_humps,
+)
+from modrec.frontend.bursts.structure import has_cycles, is_flat_topped
+
+_QUIET_SHARE = 0.15
+_WIDEST_HUMP = 77  # Bins. Anything wider may be the receiver's passband, and is examined.
+_WIDEST_LINE = 9
+_LEAST_PLATEAU = 48
+_CELLS_EXAMINED = 16
+_CLIPPED_VALUES = 8  # At the greatest value, in one cell.
+_DYNAMIC_RANGE = 1e6  # Stands in for the noise of a capture that has none.
+
+
+@dataclass(frozen=True)
+class Floor:
+    noise: Powers
+    lines: Powers
+    """The power of narrow signals that last the whole block, and zero in other bins."""
+    clipped: NDArray[np.bool_]
+    """The cells in which the converter overflowed."""
+    hidden: bool
+    """A signal fills the band all the time, so `noise` is only a level far below it."""
+
+
+def find_floor(block: Samples, cells: Powers, real: bool) -> Floor:
+    clipped = clipped_cells(block, len(cells))
+    # A signal that overflows the converter squeezes the noise and spurs out.
+    sound = cells[~clipped] if clipped.any() and np.sum(~clipped) >= 8 else cells
+    rank = int(_QUIET_SHARE * len(sound))
+    least = np.float32(max(cells.max() / _DYNAMIC_RANGE, 1e-30))
+    quiet = np.partition(sound, rank, axis=0)[rank] / _order_bias((rank + 1) / (len(sound) + 1))
+    quiet = np.maximum(quiet, least)
+    broad = without_humps(quiet, _WIDEST_LINE)
+    smooth = around(broad if len(cells) > 8 else quiet, 5 if len(cells) > 8 else 11).mean(axis=1)
+    noise = without_humps(smooth, _WIDEST_HUMP)
+    top, bottom = noise.max(), np.partition(smooth, BINS // 20)[BINS // 20]
+    hidden = False
+    if top > 10 * least:
+        plateau = (quiet < 6 * top) & (smooth > top / 8)
+        if top < 4 * bottom:
+            hidden = is_flat_topped(_quietest(block, cells, quiet < 6 * top), real)
+            noise = np.full_like(noise, top / 1000) if hidden else noise
+        elif np.sum((smooth > top / 2) & (smooth < 2 * top)) < _LEAST_PLATEAU or has_cycles(
+            _quietest(block, cells, plateau), real
+        ):
+            noise = np.minimum(noise, bottom)
+    alone = broad < np.maximum(2.5 * noise, around(quiet, _WIDEST_LINE).max(axis=1) * 1e-4)
+    alone &= np.sum(~clipped) >= min(8, len(cells))  # Or else they may be harmonics.
+    return Floor(noise, np.where(alone & (quiet > 3 * noise), quiet, 0), clipped, hidden)
+
+
+def clipped_cells(block: Samples, count: int) -> NDArray[np.bool_]:
+    values = block[: count * CELL].view(np.float32).reshape(count, -1)
+    at_limit = values == values.max()
+    if np.count_nonzero(at_limit) < _CLIPPED_VALUES:
+        return np.zeros(count, np.bool_)
+    return np.count_nonzero(at_limit, axis=1) >= _CLIPPED_VALUES
+
+
+def _order_bias(share: float) -> np.float32:
+    """That quantile of a cell of noise, over its mean (Wilson and Hilferty)."""
+    spread = 1 / (9 * LOOKS)
+    return np.float32((1 - spread + NormalDist().inv_cdf(share) * spread**0.5) ** 3)
+
+
+def _quietest(block: Samples, cells: Powers, bins: NDArray[np.bool_]) -> Samples:
+    """The stretch with the least power, through a filter that passes `bins`, at unit power."""
+    count = min(len(cells), _CELLS_EXAMINED)
+    first = int(np.convolve(cells.sum(axis=1), np.ones(count), "valid").argmin())
+    samples = block[first * CELL : (first + count) * CELL]
+    if not bins.all():
+        place = (np.arange(len(samples)) * BINS + len(samples) // 2) // len(samples) % BINS
+        samples = fft.ifft(fft.fft(samples) * bins[place])
+    samples = samples - samples.mean()
+    return samples / np.sqrt(max(power(samples).mean(), np.float32(1e-30)))
