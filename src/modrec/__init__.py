@@ -27,15 +27,11 @@ def load(model: str | PathLike[str], *, threads: int | None = None) -> Model | M
     from modrec.intnet.modelfile import find_model, read_model
 
     try:
-        file = read_model(model)
+        return Model(read_model(model), threads=threads)
     except HostOnlyError:
-        file = None
-    if file and not (file.metadata and file.metadata.host_front_end):
-        return Model(file, threads=threads)
+        from modrec.classical.opening import open_method
 
-    from modrec.classical.opening import open_method
-
-    return open_method(file or find_model(model), threads)
+    return open_method(find_model(model), threads)
 
 
 def classify(

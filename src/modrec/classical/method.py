@@ -12,9 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from modrec.emulator.engine import as_batch
 from modrec.errors import InputError
 from modrec.features.extractor import Real
-from modrec.features.host import HostFrontEnd
 from modrec.frontend.gain import as_planes
-from modrec.intnet.modelfile import ModelFile
 
 Stage = Callable[[NDArray[np.float32]], Real]
 
@@ -27,12 +25,12 @@ class Method:
     path: Path
     classes: tuple[str, ...]
     length: int
-    front_end: HostFrontEnd
+    front_end: Callable[..., NDArray[np.float32]]
     logits: Stage
     """Features to (N, classes), whose softmax is the method's belief."""
     snr: Stage | None = None
-    network: ModelFile | None = None
-    """The integer network behind `logits`, if the method deploys."""
+    cells: Stage | None = None
+    """A detector's grid, for `modrec.classical.boxes`."""
 
     def __repr__(self) -> str:
         return f"<Method {self.path}: {len(self.classes)} classes>"

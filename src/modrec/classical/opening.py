@@ -2,32 +2,28 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from onnx import ModelProto
 
 from modrec.classical.method import Method, Stage
-from modrec.emulator.model import Model
 from modrec.errors import InputError
-from modrec.features.host import HostFrontEnd
 from modrec.frontend.gain import MAX_FRAME_LENGTH
-from modrec.intnet.modelfile import Metadata, ModelFile, is_parameters, load_graph, read_metadata
+from modrec.intnet.modelfile import is_parameters, load_graph, read_metadata
 
 
-def open_method(source: Path | ModelFile, threads: int | None) -> Method:
-    """Plain parameters, a float network, or an integer network that is already open."""
-    path = source if isinstance(source, Path) else source.path
+def open_method(path: Path, threads: int | None) -> Method:
+    """Plain parameters, or a float network."""
     try:
-        if isinstance(source, ModelFile):
-            method = _network(path, source.metadata, Model(source, threads).logits, source)
-        elif is_parameters(path):
+        if is_parameters(path):
             from modrec.classical.saved import read_parameters
 
             method = read_parameters(path)
         else:
-            graph = load_graph(path)
-            logits = _float_graph(graph.SerializeToString(), threads)
-            method = _network(path, read_metadata(graph), logits)
+            method = _network(path, threads)
         _rehearse(method)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
@@ -38,23 +34,39 @@ def open_method(source: Path | ModelFile, threads: int | None) -> Method:
     return method
 
 
-def _network(
-    path: Path, metadata: Metadata | None, logits: Stage, network: ModelFile | None = None
-) -> Method:
-    if metadata is None or metadata.host_front_end is None:
+def _network(path: Path, threads: int | None) -> Method:
+    graph = load_graph(path)
+    metadata = read_metadata(graph)
+    if metadata is None or (front_end := metadata.front_end) is None:
         raise InputError("it names no front end; export it again")
-    table = dict(metadata.host_front_end)
+    # ONNX Runtime would read such tensors from whatever files the graph names.
+    if _has_inner_tensors(graph):
+        raise InputError("it has subgraphs, functions or sparse tensors; export it with modrec")
+
+    def features(frames: ArrayLike, *, first_frame: int = 0) -> NDArray[np.float32]:
+        codes = np.moveaxis(front_end.codes(frames, first_frame=first_frame), -1, 1)
+        return np.divide(codes, front_end.level, dtype=np.float32, order="C")
+
+    logits, *others = _float_graph(graph.SerializeToString(), threads)
     return Method(
         path=path,
         classes=metadata.classes,
-        length=table.pop("length"),
-        front_end=HostFrontEnd.from_dict(table),
+        length=front_end.length,
+        front_end=features,
         logits=logits,
-        network=network,
+        cells=others[0] if others else None,
     )
 
 
-def _float_graph(graph: bytes, threads: int | None) -> Stage:
+def _has_inner_tensors(model: ModelProto) -> bool:
+    inner = ("g", "graphs", "tensors", "sparse_tensor", "sparse_tensors")
+    attributes = (attribute for node in model.graph.node for attribute in node.attribute)
+    nested = any(field.name in inner for item in attributes for field, _ in item.ListFields())
+    return nested or bool(model.functions or model.graph.sparse_initializer)
+
+
+def _float_graph(graph: bytes, threads: int | None) -> list[Stage]:
+    """One stage for each output."""
     import onnxruntime
     from onnxruntime.capi import onnxruntime_pybind11_state as state
 
@@ -67,13 +79,13 @@ def _float_graph(graph: bytes, threads: int | None) -> Stage:
         raise InputError(f"ONNX Runtime cannot open it ({error}); export it again") from None
     name = session.get_inputs()[0].name
 
-    def logits(features: np.ndarray) -> np.ndarray:
+    def run(output: str, features: np.ndarray) -> np.ndarray:
         try:
-            return session.run(None, {name: features})[0]
+            return session.run([output], {name: features})[0]
         except refusals as error:
             raise InputError(f"ONNX Runtime cannot run it ({error}); export it again") from None
 
-    return logits
+    return [partial(run, output.name) for output in session.get_outputs()]
 
 
 def _rehearse(method: Method) -> None:

@@ -67,10 +67,10 @@ def _command(until: str, summary: str) -> Any:
 
         load = load_any_recipe if until == "report" else load_recipe
         loaded = load(recipe, _settings(changes, reading), data=data)
-        if isinstance(loaded, ClassicalRecipe):
-            from modrec.flow.compare.study import run_classical
+        if isinstance(loaded, ClassicalRecipe) or (until == "report" and loaded.model.host_only):
+            from modrec.flow.compare.study import run_on_host
 
-            print_comparison(run_classical(loaded, output), output, as_json)
+            print_comparison(run_on_host(loaded, output), output, as_json)
             return
         results = run(loaded, output, until=until)
         if not results:

@@ -15,6 +15,17 @@ EXTRACTORS = {
     "symbols": "receiver:Symbols",
     "cumulants": "statistics:Cumulants",
     "moments": "statistics:Moments",
+    "constellation": "images.diagrams:Constellation",
+    "pseudo-constellation": "images.diagrams:PseudoConstellation",
+    "contour-stellar": "images.diagrams:ContourStellar",
+    "radon": "images.projections:Radon",
+    "radon-svd": "images.projections:RadonSvd",
+    "fan-beam": "images.projections:FanBeam",
+    "hough": "images.hough:Hough",
+    "spectrogram": "images.time_frequency:Spectrogram",
+    "scalogram": "images.time_frequency:Scalogram",
+    "wigner-ville": "images.time_frequency:WignerVille",
+    "polar": "sequences:Polar",
 }
 
 

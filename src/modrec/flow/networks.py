@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import logging
+import math
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from modrec.datasets.frames import Planes
 from modrec.emulator.statistics import add_statistics
+from modrec.features.coding import CodedFrontEnd
 from modrec.flow.data import FileData, PresetData
 from modrec.flow.folder import FLOAT_FILE, QUANTIZED_FILE
 from modrec.flow.recipe import Recipe
+from modrec.frontend.gain import FrontEnd
 from modrec.intnet.modelfile import Metadata
 from modrec.learning.meta import meta_fit
 from modrec.models.factory import make_network
@@ -32,6 +35,7 @@ from modrec.training.loop import Objective, cross_entropy, fit
 from modrec.training.ridge import fit_readout
 
 _CALIBRATION_SAMPLES = 1 << 19
+_SETTLING_SAMPLES, _SETTLING_FRAMES = 1 << 21, 2048
 
 
 class Networks:
@@ -39,15 +43,22 @@ class Networks:
 
     def __init__(self, recipe: Recipe, data: FileData | PresetData, folder: Path) -> None:
         self.recipe, self.data, self.folder = recipe, data, folder
-        self.front_end = recipe.frontend.for_length(data.frames.length)
+
+    @cached_property
+    def front_end(self) -> FrontEnd:
+        settings, length = self.recipe.frontend, self.data.frames.length
+        if settings.host is None:
+            return settings.for_length(length)
+        return CodedFrontEnd.fitted(settings.on_host(), *self._settling_frames(), settings.bits)
 
     def train(self, checkpoint: Path) -> dict[str, Any]:
         self._call_helpers("train", checkpoint)
         network, recipe = self._untrained(self.recipe.model), self.recipe
-        # Find out now, and not after training, if it cannot be quantized.
-        twin = self._twin(network, frames=2)
-        if recipe.model.module:
-            rehearse(network, twin, self._sample(2))
+        if not recipe.model.host_only:
+            # Find out now, and not after training, if it cannot be quantized.
+            twin = self._twin(network, frames=2)
+            if recipe.model.module:
+                rehearse(network, twin, self._sample(2))
         feed, teacher = self._feed(), None
         if recipe.distill and recipe.distill.teacher:
             teacher = self._untrained(recipe.distill.teacher)
@@ -113,15 +124,17 @@ class Networks:
         cluster.from_first(None)
 
     def export(self, path: Path) -> None:
-        metadata = Metadata(
+        export(self.quantized_network(), self.front_end.shape, self.metadata(), path)
+        train = self.data.part("train")
+        add_statistics(path, train.frames, train.rows)
+
+    def metadata(self) -> Metadata:
+        return Metadata(
             classes=self.data.frames.classes,
             front_end=self.front_end,
             recipe=self.recipe.shareable(),
             trained_on=self.data.frames.origin,
         )
-        export(self.quantized_network(), self.front_end.shape, metadata, path)
-        train = self.data.part("train")
-        add_statistics(path, train.frames, train.rows)
 
     def float_network(self) -> Network:
         return self._loaded(self._untrained(self.recipe.model), FLOAT_FILE)
@@ -157,13 +170,26 @@ class Networks:
         return network.eval()
 
     def _untrained(self, model: ModelSettings) -> Network:
-        classes, (length, channels) = len(self.data.frames.classes), self.front_end.shape
+        *height, length, channels = self.front_end.shape
         return make_network(
-            model, classes=classes, channels=channels, length=length, seed=self.recipe.seed
+            model,
+            classes=len(self.data.frames.classes),
+            channels=channels,
+            height=height[0] if height else None,
+            length=length,
+            seed=self.recipe.seed,
         )
 
+    def _settling_frames(self) -> tuple[Planes, Planes | None]:
+        """The frames, and their SNRs, that a host front end is fitted to."""
+        count = max(64, min(_SETTLING_SAMPLES // self.data.frames.length, _SETTLING_FRAMES))
+        sample = self.data.part("train").sample(count, self.recipe.seed)
+        snr = sample.frames.snr
+        return sample.frames.read(sample.rows), None if snr is None else snr[sample.rows]
+
     def _twin(self, network: Network, frames: int | None = None) -> Network:
-        count = frames or max(64, _CALIBRATION_SAMPLES // self.front_end.length)
+        largest = max(self.front_end.length, math.prod(self.front_end.shape[:-1]))
+        count = frames or max(64, _CALIBRATION_SAMPLES // largest)
         return quantized_twin(network, self.recipe.quantize, self.front_end, self._sample(count))
 
     def _sample(self, count: int) -> Inputs:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from modrec.datasets.options import ReadOptions
+from modrec.features.host import HostFrontEnd
 from modrec.frontend.gain import MAX_BINS, MAX_FOLDS, FrontEnd
 from modrec.hw_build.options import BuildOptions
 from modrec.learning.meta_settings import MetaSettings
@@ -19,6 +20,8 @@ from modrec.training.settings import DistillSettings, TrainSettings
 
 Count = Annotated[int, Field(ge=2, le=100_000_000)]
 Share = Annotated[float, Field(gt=0, lt=0.5)]
+
+_HOST_KEYS = {"host", "receiver"}
 
 
 class DataSettings(Settings):
@@ -42,11 +45,26 @@ class FrontEndSettings(Settings):
     features: Literal["iq", "polar", "images"] = "iq"
     bins: Annotated[int, Field(ge=2, le=MAX_BINS)] = 8
     folds: Annotated[int, Field(ge=0, le=MAX_FOLDS)] = 0
+    host: str | dict[str, Any] | tuple[str | dict[str, Any], ...] | None = None
+    """Features that a processor works out, as in a classical method's `[frontend]`."""
+    receiver: dict[str, Any] | None = None
+
+    @model_validator(mode="after")
+    def _has_one_kind_of_features(self) -> Self:
+        given = set(self.model_dump(exclude_defaults=True)) - {"bits"}
+        if given & _HOST_KEYS:
+            self.on_host()
+            if others := given - _HOST_KEYS:
+                raise ValueError(f"`host` features have no `{min(others)}`; remove one of the two")
+        return self
+
+    def on_host(self) -> HostFrontEnd:
+        return HostFrontEnd.from_dict(self.model_dump(include=_HOST_KEYS, exclude_none=True))
 
     def for_length(self, length: int) -> FrontEnd:
         """Full scale is twice the RMS magnitude, and the level is a power of two, so exact."""
         high = (1 << self.bits - 1) - 1
-        level, features = float(1 << self.bits - 2), self.model_dump(exclude={"bits"})
+        level, features = float(1 << self.bits - 2), self.model_dump(exclude={"bits", *_HOST_KEYS})
         return FrontEnd(length=length, level=level, low=-high, high=high, **features)
 
 
@@ -105,6 +123,8 @@ class Recipe(Source):
         tables = super().shareable()
         if self.model.module:
             tables["model"]["module"] = Path(self.model.module).name
+        if self.model.library and self.model.library.weights:
+            tables["model"]["library"]["weights"] = self.model.library.weights.name
         if self.teacher and self.teacher.module:
             tables["distill"]["teacher"]["module"] = Path(self.teacher.module).name
         return tables

@@ -125,7 +125,8 @@ def read_tables(path: Path) -> dict[str, Any]:
 
 
 def _anchor_paths(tables: dict[str, Any], folder: Path) -> None:
-    for dotted in ("data.path", "data.read.labels", "model.module", "distill.teacher.module"):
+    files = ("data.path", "data.read.labels", "model.library.weights")
+    for dotted in (*files, "model.module", "distill.teacher.module"):
         *parents, key = dotted.split(".")
         table: Any = tables
         for part in parents:
@@ -133,7 +134,7 @@ def _anchor_paths(tables: dict[str, Any], folder: Path) -> None:
         if isinstance(value := table.get(key), str | PathLike):
             path = (folder / Path(value).expanduser()).absolute()
             # Labels may be an array's name, and a module a package's.
-            if key == "path" or (path.is_file() if key == "labels" else ".py:" in str(value)):
+            if path.is_file() if key == "labels" else key != "module" or ".py:" in str(value):
                 table[key] = str(path)
 
 

@@ -12,7 +12,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from modrec.errors import InputError, ModrecError
+from modrec.errors import HostOnlyError, InputError, ModrecError
 from modrec.files import sha256_of
 from modrec.flow.data import FileData, PresetData, open_data
 from modrec.flow.folder import FLOAT_FILE, MODEL_FILE, QUANTIZED_FILE, RunFolder, fingerprint
@@ -42,16 +42,19 @@ def run(
     """
     if until not in STAGES:
         raise InputError(f"there is no stage {until!r}; the stages are {', '.join(STAGES)}")
+    if recipe.model.host_only and until not in ("data", "train", "export"):
+        raise HostOnlyError(
+            f"{recipe.name}: its network is host-only, so it is not quantized or built; give it to "
+            '`modrec run` or `modrec compare`, or in Python stop with until="export"'
+        )
     find_board(recipe.build.board)
     data = data or open_data(recipe, Path(folder))
     if rank := torchrun_rank():
-        from modrec.flow.networks import Networks
-
-        Networks(recipe, data, Path(folder)).help_first_process()
+        _networks(recipe, data, Path(folder)).help_first_process()
         return {}
     with RunFolder.claim(Path(folder)) as claimed:
         claimed.record.recipe = recipe.shareable()
-        stages = _Stages(recipe, data, claimed)
+        stages = (_HostStages if recipe.model.host_only else _Stages)(recipe, data, claimed)
         wanted = STAGES[: STAGES.index(until) + 1]
         last_shared = wanted[: STAGES.index("quantize") + 1][-1]
         for stage in wanted:
@@ -65,6 +68,12 @@ def torchrun_rank() -> int | None:
     return int(os.environ["RANK"]) if "TORCHELASTIC_RUN_ID" in os.environ else None
 
 
+def _networks(recipe: Recipe, data: FileData | PresetData, folder: Path) -> Networks:
+    from modrec.flow.host_networks import networks_for  # torch is slow, and often not needed.
+
+    return networks_for(recipe, data, folder)
+
+
 class _Stages:
     def __init__(self, recipe: Recipe, data: FileData | PresetData, folder: RunFolder) -> None:
         self.recipe, self.frames, self.folder = recipe, data, folder
@@ -72,9 +81,7 @@ class _Stages:
 
     @cached_property
     def networks(self) -> Networks:
-        from modrec.flow.networks import Networks  # torch is slow to import, and often not needed.
-
-        return Networks(self.recipe, self.frames, self.folder.path)
+        return _networks(self.recipe, self.frames, self.folder.path)
 
     @cached_property
     def model(self) -> Model:
@@ -110,6 +117,8 @@ class _Stages:
                 inputs.append(source_digest(teacher.module))
         if self.recipe.meta:
             inputs.append(self._settings("meta"))
+        if (library := self.recipe.model.library) and library.weights and library.weights.is_file():
+            inputs.append(sha256_of(library.weights))
         if self.recipe.data.lowest_snr is not None:
             inputs.append(self.recipe.data.lowest_snr)
         self._stage("train", inputs, [FLOAT_FILE], lambda path: self.networks.train(path))
@@ -224,6 +233,23 @@ class _Stages:
             if model and "module" in model:
                 model["module"] = Path(model["module"]).name
         return {table: values for table, values in settings.items() if values}
+
+
+class _HostStages(_Stages):
+    """For a network that stays in floats."""
+
+    def quantize(self) -> None:
+        log.info("quantize: skipped, since the network is host-only")
+
+    def export(self) -> None:
+        def write(_: Path) -> dict[str, Any]:
+            self.networks.export(self.folder.path / MODEL_FILE)
+            return {"model": MODEL_FILE}
+
+        inputs = [self.folder.record.stages["train"].inputs, self._files("train")]
+        for stage in ("quantize", "verify", "report"):  # Those of an earlier recipe's network.
+            self.folder.discard(stage)
+        self._stage("export", inputs, [MODEL_FILE], write)
 
 
 def source_digest(module: str | None) -> str | None:

@@ -66,7 +66,7 @@ class FrontEnd:
             )
 
     @property
-    def shape(self) -> tuple[int, int]:
+    def shape(self) -> tuple[int, ...]:
         """The rows and channels of one frame's codes."""
         if self.features == "images":
             return 2 * self.bins, self.bins
@@ -110,6 +110,15 @@ class FrontEnd:
             elif self.features == "images":
                 rows[:] = images(pairs, self.high, self.bins, self.folds)
         return out
+
+    @property
+    def note(self) -> str | None:
+        """What someone who deploys the model must know of its front end."""
+        return None
+
+    def agrees(self, codes: NDArray[np.integer], expected: NDArray[np.integer]) -> bool:
+        """Whether codes made here show the same front end as those made on another machine."""
+        return np.array_equal(codes, expected)
 
     def _levelled(self, samples: NDArray[np.float32]) -> NDArray[np.float32]:
         wide = samples.reshape(len(samples), -1).astype(np.float64)

@@ -82,7 +82,7 @@ def write_bundle(
             if statistics:
                 np.savez(scratch / names.STATISTICS, **to_arrays(statistics))
             _write_arrays(scratch, model, design, head, cheap)
-            _write_runtime(scratch)
+            _write_runtime(scratch, model)
             summary = _summary(scratch, model, options, board, design)
             if cheap:
                 summary["cheap_model"] = cheap.path.name
@@ -152,9 +152,10 @@ def _write_arrays(
         np.savez(folder / names.HEAD, weights=head.weights, bias=head.bias)
 
 
-def _write_runtime(folder: Path) -> None:
+def _write_runtime(folder: Path, model: ModelFile) -> None:
     package = Path(modrec.__file__).parent
-    for part in RUNTIME:
+    host_features = model.front_end and model.front_end.features == "host"
+    for part in (*RUNTIME, "features") if host_features else RUNTIME:
         sources = (package / part).rglob("*.py") if (package / part).is_dir() else [package / part]
         for source in sources:
             target = folder / "modrec" / source.relative_to(package)
@@ -209,6 +210,7 @@ def _write_description(
         board=summary["board"],
         backend=summary["backend"],
         vivado=(folder / SCRIPT).exists(),
+        processor=model.front_end and model.front_end.note,
         serial=design.link.kind == "serial",
     )
     (folder / "README.md").write_text(readme, encoding="utf-8")

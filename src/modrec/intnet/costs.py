@@ -55,8 +55,11 @@ class LayerCost:
 
 
 def front_end_costs(front_end: FrontEnd | None) -> tuple[LayerCost, ...]:
-    """Gain is free. A magnitude counts as two products; an angle or a count, as one."""
-    if front_end is None or front_end.features == "iq":
+    """Gain is free. A magnitude counts as two products; an angle or a count, as one.
+
+    Host features have no count of bit operations, and the model's notes say so.
+    """
+    if front_end is None or front_end.features in ("iq", "host"):
         return ()
     products, bits = (
         3 if front_end.features == "polar" else 5,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import OrderedDict
+from functools import partial
 from typing import Any, TypeVar
 
 import torch
@@ -19,14 +20,24 @@ _LAST_RAMP = 1.7  # Deviations: the edge of a uniform distribution.
 
 
 class Unit(nn.Module):
-    """Convolution, batch norm and ReLU. With `rows`, on (N, C, rows, L), each row on its own."""
+    """Convolution, batch norm and ReLU. With `rows`, on (N, C, rows, L).
+
+    Each row is then on its own, unless the window is `square`.
+    """
 
     def __init__(
-        self, inputs: int, outputs: int, layer: LayerSettings, *, groups: int = 1, rows: bool
+        self,
+        inputs: int,
+        outputs: int,
+        layer: LayerSettings,
+        *,
+        groups: int = 1,
+        rows: bool,
+        square: bool = False,
     ) -> None:
         super().__init__()
         window: list[Any] = [layer.kernel, layer.stride, layer.padding, layer.dilation]
-        if rows:
+        if rows and not square:
             window = list(zip((1, 1, 0, 1), window, strict=True))
         convolution = nn.Conv2d if rows else nn.Conv1d
         self.conv = convolution(inputs, outputs, *window, groups=groups, bias=False)  # type: ignore[misc]
@@ -49,30 +60,33 @@ class Unit(nn.Module):
 class Block(Unit):
     """One entry of a recipe's `layers`: the units before its last, the last, a skip and a pool."""
 
-    def __init__(self, inputs: int, layer: LayerSettings, *, rows: bool) -> None:
+    def __init__(
+        self, inputs: int, layer: LayerSettings, *, rows: bool, square: bool = False
+    ) -> None:
+        unit = partial(Unit, rows=rows, square=square)
         inner = layer.model_copy(update={"relu": True})
         pointwise = LayerSettings(channels=layer.channels, kernel=1, relu=layer.relu)
         units: dict[str, Unit] = {}
         last, width = layer, inputs
         if layer.kind == "double":
-            units["first"], width = Unit(inputs, layer.channels, inner, rows=rows), layer.channels
+            units["first"], width = unit(inputs, layer.channels, inner), layer.channels
             last = layer.model_copy(update={"stride": 1, "matched": False, "ramps": False})
         if layer.kind == "inverted":
             width = layer.expand or 4 * inputs
             widen = LayerSettings(channels=width, kernel=1)
-            units["expand"] = Unit(inputs, width, widen, rows=rows)
+            units["expand"] = unit(inputs, width, widen)
             pointwise = pointwise.model_copy(update={"relu": False})
         if layer.kind in ("separable", "inverted"):
-            units["depthwise"], last = Unit(width, width, inner, groups=width, rows=rows), pointwise
+            units["depthwise"], last = unit(width, width, inner, groups=width), pointwise
         groups = inputs if layer.kind == "depthwise" else 1
-        super().__init__(width, layer.channels, last, groups=groups, rows=rows)
-        for name, unit in units.items():
-            self.add_module(name, unit)
+        super().__init__(width, layer.channels, last, groups=groups, rows=rows, square=square)
+        for name, part in units.items():
+            self.add_module(name, part)
         self.earlier, self.residual = tuple(units), layer.residual
         self.pool: nn.Module = nn.Identity()
         if layer.pool > 1:
             pools = (nn.MaxPool1d, nn.MaxPool2d), (nn.AvgPool1d, nn.AvgPool2d)
-            size: Any = (1, layer.pool) if rows else layer.pool
+            size: Any = (1, layer.pool) if rows and not square else layer.pool
             self.pool = pools[layer.pool_kind == "average"][rows](size)
 
     def forward(self, x: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from modrec.errors import InputError
 from modrec.models.blocks import Block, Mask, Statistics, dense
 from modrec.models.histograms import Histograms
+from modrec.models.recurrent import BiGru
 from modrec.models.settings import LayerSettings, ModelSettings
 
 
@@ -22,12 +23,22 @@ class Branches(nn.Module):
         return torch.cat([self.main(x), self.beside(x)], 1)
 
 
-def build_cnn(settings: ModelSettings, classes: int, channels: int, length: int) -> nn.Module:
-    parts, width = _stack(settings, "layers", channels, length)
+def build_cnn(
+    settings: ModelSettings, classes: int, channels: int, length: int, height: int | None = None
+) -> nn.Module:
+    """With a `height` it takes images (N, channels, height, length), through square windows."""
+    parts, width = _stack(settings, "layers", channels, length, height)
     if settings.beside:
-        others, more = _stack(settings, "beside", channels, length)
+        others, more = _stack(settings, "beside", channels, length, height)
         both = Branches(nn.Sequential(parts), nn.Sequential(others))
         parts, width = OrderedDict(branches=both), width + more
+    return with_dense_layers(parts, width, settings, classes)
+
+
+def with_dense_layers(
+    parts: OrderedDict[str, nn.Module], width: int, settings: ModelSettings, classes: int
+) -> nn.Module:
+    """`parts` give vectors of `width` values."""
     if settings.mask:
         parts["mask"] = Mask(width, settings.mask)
     for number, outputs in enumerate(settings.hidden, 1):
@@ -38,20 +49,25 @@ def build_cnn(settings: ModelSettings, classes: int, channels: int, length: int)
 
 
 def _stack(
-    settings: ModelSettings, key: str, channels: int, length: int
+    settings: ModelSettings, key: str, channels: int, length: int, height: int | None
 ) -> tuple[OrderedDict[str, nn.Module], int]:
     """The layers under `key`, pooled to a vector, and that vector's size."""
     parts: OrderedDict[str, nn.Module] = OrderedDict()
-    rows = 1
+    rows, square = height or 1, height is not None
     if settings.inputs_as == "rows":
         parts["rows"], rows, channels = nn.Unflatten(1, (1, channels)), channels, 1
     for number, layer in enumerate(getattr(settings, key), 1):
-        if problem := _misfit(layer, channels, length):
+        if problem := _misfit(layer, channels, min(length, rows) if square else length):
             raise InputError(f"model.{key}: layer {number} {problem}")
-        counts = layer.kind == "histograms"
-        block = Histograms(layer, length) if counts else Block(channels, layer, rows=rows > 1)
-        parts[f"block{number}"] = block
+        parts[f"block{number}"] = (
+            Histograms(layer, length)
+            if layer.kind == "histograms"
+            else Block(channels, layer, rows=square or rows > 1, square=square)
+        )
+        rows = layer.length_after(rows) if square else rows
         channels, length = layer.outputs, layer.length_after(length)
+    if settings.bigru:
+        parts["bigru"], channels = BiGru(channels, settings.bigru), 2 * settings.bigru.units
     if settings.pooling != "flatten":
         parts["statistics"], length = Statistics(settings.pooling), len(settings.pooling.split("+"))
     parts["flatten"] = nn.Flatten()

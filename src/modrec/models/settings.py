@@ -6,11 +6,27 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from modrec.models.host_settings import (
+    BiGruSettings,
+    DetectorSettings,
+    LibrarySettings,
+    VlcmSettings,
+)
 from modrec.settings import Settings
 
 Width = Annotated[int, Field(ge=1, le=4096)]
 Share = Annotated[float, Field(gt=0, le=1)]
 Taps = Annotated[int, Field(ge=1, le=1024)]
+
+_HEAD = {"pooling", "hidden", "dropout"}
+# What else a `[model]` table may hold beside each of these.
+_COMPANIONS: dict[str, set[str]] = {
+    "reservoir": set(),
+    "bigru": _HEAD | {"layers"},
+    "library": _HEAD,
+    "vlcmnet": _HEAD,
+    "detector": set(),
+}
 
 
 class LayerSettings(Settings):
@@ -80,17 +96,27 @@ class ModelSettings(Settings):
     """The share of the dense layers' inputs that a learned mask lets through."""
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
     reservoir: ReservoirSettings | None = None
+    bigru: BiGruSettings | None = None
+    """It follows `layers`, if there are any."""
+    library: LibrarySettings | None = None
+    vlcmnet: VlcmSettings | None = None
+    detector: DetectorSettings | None = None
     module: Annotated[str, Field(pattern=r"^.+:\w+$")] | None = None
     arguments: dict[str, Any] = Field(default_factory=dict)
 
+    @property
+    def host_only(self) -> bool:
+        """Whether it has layers that the integer network cannot express."""
+        return bool(self.bigru or self.library or self.vlcmnet or self.detector)
+
     @model_validator(mode="after")
     def _names_a_network(self) -> Self:
-        if not (self.layers or self.pooling == "flatten" or self.reservoir or self.module):
+        given = set(self.model_dump(exclude_defaults=True))
+        for name, companions in _COMPANIONS.items():
+            if name in given and (others := given - companions - {name}):
+                raise ValueError(f"a `{name}` has no `{min(others)}`; remove one of the two")
+        if not (self.layers or self.pooling == "flatten" or self.module or given & {*_COMPANIONS}):
             raise ValueError('give `layers`, `reservoir`, or `module = "file.py:ClassName"`')
-        if self.reservoir and (
-            others := set(self.model_dump(exclude_defaults=True)) - {"reservoir"}
-        ):
-            raise ValueError(f"a `reservoir` has no `{min(others)}`; remove one of the two")
         if self.arguments and self.module is None:
             raise ValueError("`arguments` are for a `module`")
         return self

@@ -121,7 +121,7 @@ def _described(folder: Path, manifest: dict[str, Any]) -> Bundle:
         backend=build["backend"],
         board=build["board"],
         classes=classes,
-        front_end=FrontEnd(**model["front_end"]) if model["front_end"] else None,
+        front_end=_front_end(model["front_end"]) if model["front_end"] else None,
         input_shape=tuple(model["input_shape"]),
         input_limits=(low, high),
         output_scale=model["output_scale"],
@@ -136,6 +136,14 @@ def _described(folder: Path, manifest: dict[str, Any]) -> Bundle:
         model_sha256=manifest["files"][names.MODEL],
         test_vectors=Vectors(**_arrays(folder / names.VECTORS)),
     )
+
+
+def _front_end(table: dict[str, Any]) -> FrontEnd:
+    if table.get("features") != "host":
+        return FrontEnd(**table)
+    from modrec.features.coding import CodedFrontEnd  # Only such a model's bundle has it.
+
+    return CodedFrontEnd.from_dict(table)
 
 
 def _arrays(path: Path) -> dict[str, Any]:

@@ -162,7 +162,8 @@ class Session:
         if vectors.frames is not None:
             made = np.empty((len(vectors.frames), frame.count), value_type(frame))
             feed_frames(self.bundle, vectors.frames).write(0, made)
-            if not np.array_equal(made.ravel(), vectors.inputs[: len(made)].ravel()):
+            built = vectors.inputs[: len(made)].reshape(made.shape)
+            if not (self.bundle.front_end and self.bundle.front_end.agrees(made, built)):
                 raise ModrecError(
                     f"the front end gives other codes here than when {self.bundle.folder} was "
                     "built; use the runtime inside that bundle, or build it again"

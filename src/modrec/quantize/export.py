@@ -26,14 +26,14 @@ class _Exporter(QONNXManager):
     run_onnx_passes = False  # onnxoptimizer cannot read these graphs; qonnx tidies them instead.
 
 
-def export(network: nn.Module, shape: tuple[int, int], metadata: Metadata, path: Path) -> None:
+def export(network: nn.Module, shape: tuple[int, ...], metadata: Metadata, path: Path) -> None:
     """`network` must have been through `make_exact`. `shape` is the front end's."""
     stream = io.BytesIO()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # The tracer's, about sizes that are meant to be fixed.
         _Exporter.export(
             network.eval(),
-            torch.zeros(1, *shape[::-1]),
+            torch.zeros(1, shape[-1], *shape[:-1]),
             stream,
             # qonnx's transformations fail on what the dynamo exporter writes.
             dynamo=False,

@@ -29,7 +29,7 @@ def rehearse(network: nn.Module, twin: nn.Module, x: Tensor) -> None:
     fold_norms(twin)
     with TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
-        export(twin, (x.shape[2], x.shape[1]), Metadata(classes=(), front_end=None), path)
+        export(twin, (*x.shape[2:], x.shape[1]), Metadata(classes=(), front_end=None), path)
         try:
             lower(load_graph(path))
         except InputError as error:

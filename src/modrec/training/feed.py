@@ -42,8 +42,8 @@ class Feed:
 
 
 def network_input(front_end: FrontEnd, frames: NDArray[np.float32]) -> Tensor:
-    """(N, channels, rows), of about unit size: the front end's codes divided by its level."""
-    return torch.from_numpy(front_end.codes(frames)).transpose(1, 2) / front_end.level
+    """(N, channels, ...), of about unit size: the front end's codes divided by its level."""
+    return torch.from_numpy(front_end.codes(frames)).movedim(-1, 1) / front_end.level
 
 
 def rotated(

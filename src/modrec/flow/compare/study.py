@@ -17,9 +17,9 @@ from modrec.flow.compare.frames import SharedData, narrowed
 from modrec.flow.compare.measure import measure
 from modrec.flow.compare.plan import Comparison, Entry, entries
 from modrec.flow.compare.processes import run_all
-from modrec.flow.compare.worker import classical_entry
+from modrec.flow.compare.worker import classical_entry, network_entry
 from modrec.flow.data import open_data
-from modrec.flow.folder import RunFolder, fingerprint
+from modrec.flow.folder import MODEL_FILE, RunFolder, fingerprint
 from modrec.flow.recipe import Recipe, Source
 from modrec.flow.run import source_digest
 from modrec.intnet.modelfile import PARAMETERS_FILE, load_graph, read_metadata
@@ -76,11 +76,14 @@ def compare(
     return report
 
 
-def run_classical(recipe: ClassicalRecipe, folder: Path) -> dict[str, Any]:
-    """What `modrec run` does with a classical recipe: a comparison's report, of one method."""
+def run_on_host(recipe: ClassicalRecipe | Recipe, folder: Path) -> dict[str, Any]:
+    """What `modrec run` does with a host-only recipe: a comparison's report, of one method."""
     data = open_data(recipe, folder)
-    about = classical_entry(recipe, fit(recipe, folder, data))
-    model = modrec.load(folder / PARAMETERS_FILE, threads=1)
+    if isinstance(recipe, Recipe):
+        about, file = network_entry(recipe, folder, data), MODEL_FILE
+    else:
+        about, file = classical_entry(recipe, fit(recipe, folder, data)), PARAMETERS_FILE
+    model = modrec.load(folder / file, threads=1)
     result = {"name": recipe.name, "file": model.path.name} | about
     result |= measure(model, data.part("test"))
     return write_comparison(folder, _about(recipe, data, _ceiling(recipe)), {recipe.name: result})

@@ -20,6 +20,7 @@ from modrec.flow.classical import ClassicalRecipe, fit
 from modrec.flow.compare.frames import SharedData, training_data
 from modrec.flow.compare.measure import measure
 from modrec.flow.compare.plan import Comparison, Entry
+from modrec.flow.data import FileData, PresetData
 from modrec.flow.recipe import Recipe
 from modrec.progress import log
 
@@ -53,24 +54,30 @@ def classical_entry(recipe: ClassicalRecipe, fitted: dict[str, Any]) -> dict[str
 
 
 def _train_network(recipe: Recipe, folder: Path, shared: SharedData) -> dict[str, Any]:
+    data = training_data(shared, is_network=True)
+    return network_entry(recipe, folder, _loaded(shared) if data is shared else data)
+
+
+def network_entry(recipe: Recipe, folder: Path, data: FileData | PresetData) -> dict[str, Any]:
     from modrec.flow.run import run
 
     import_module("modrec.flow.networks")  # Importing torch is not training.
-    data, resumed = training_data(shared, is_network=True), folder.exists()
-    frames = len(data.part("train").rows)
-    if data is shared:
-        _loaded(shared)
-    else:
-        frames *= recipe.train.epochs
-    started = time.process_time()
-    run(recipe, folder, until="export", data=data)
+    resumed, started = folder.exists(), time.process_time()
+    results = run(recipe, folder, until="export", data=data)
+    frames = len(data.part("train").rows) * (recipe.train.epochs if type(data) is PresetData else 1)
+    notes = ["Its training time leaves out any work kept from before."] * resumed
+    if boxes := results["train"]["test"].get("boxes"):
+        notes.append(
+            f"Its boxes have a mean average precision of {boxes['map']:.3f}, at an overlap of 0.5, "
+            f"on {boxes['scenes']:,} scenes."
+        )
     return {
         "kind": "network",
         "description": recipe.description,
         "training_seconds": {"value": time.process_time() - started, "source": "measured"},
         "training_frames": frames,
-        "notes": ["Its training time leaves out any work kept from before."] * resumed,
-    }
+        "notes": notes,
+    } | ({"boxes": boxes} if boxes else {})
 
 
 def _loaded(shared: SharedData) -> SharedData:
