@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+GNURADIO := .venv/gnuradio
 
 .PHONY: setup demo test lint bitstreams
 
@@ -28,5 +29,10 @@ lint: $(READY)
 bitstreams: setup
 	$(BIN)/modrec bitstreams bitstreams/*.toml
 
-test: setup lint
+# The sender in the ZeroMQ tests, which skip without it.
+$(GNURADIO): | $(READY)
+	micromamba create --yes --quiet --prefix $(abspath $@) --override-channels \
+		--channel conda-forge gnuradio-core gnuradio-zeromq
+
+test: setup lint $(if $(shell command -v micromamba),$(GNURADIO))
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile

@@ -73,6 +73,9 @@ def _messages(stream: Stream, socket: zmq.Socket, events: zmq.Socket) -> Iterato
         if socket.poll(_POLL_MS):
             yield socket.recv_multipart()[-1]  # A PUB sink's key, if it has one, comes first.
         elif closed:
+            if stream.held_up and stream.origin.startswith("ipc://"):
+                # libzmq gives up what is left in the kernel's buffer when a Unix socket hangs up.
+                log.warning("%s may have lost its last samples; tcp:// does not", stream.origin)
             return
         else:
             closed = bool(events.poll(0))
