@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -26,11 +26,16 @@ class Burst:
     frames: int
     """How many frames the model saw."""
 
+    @property
+    def energy(self) -> float:
+        """In units of the noise's density. A signal that hides the noise counts as 30 dB over it."""
+        snr_db = 30 if self.snr_db is None else self.snr_db
+        return self.length * self.bandwidth * 10 ** (snr_db / 10)
+
 
 def overall_label(bursts: Iterable[Burst]) -> str:
-    """The label that lasts longest, weighted by confidence. `unknown` wins only if it is alone."""
-    votes: Counter[str] = Counter()
+    """The label with the most energy, or `noise` if there is no burst."""
+    energies: defaultdict[str, float] = defaultdict(float)
     for burst in bursts:
-        votes[burst.label] += burst.length * burst.confidence  # type: ignore[assignment]
-    known = [label for label, _ in votes.most_common() if label not in (NOISE, UNKNOWN)]
-    return known[0] if known else UNKNOWN if UNKNOWN in votes else NOISE
+        energies[burst.label] += burst.energy
+    return max(energies, key=energies.__getitem__, default=NOISE)

@@ -66,8 +66,7 @@ def frames_of(
         piece = max(found, key=lambda one: one.energy, default=_between(-0.5, 0.5))
     else:
         piece = _between(max(low, 0), high).mirrored() if real else _between(low, high)
-    tuned = tune(samples, piece, period).samples
-    return cut(tuned if len(tuned) else samples, length)
+    return cut(tune(samples, piece, period).samples, length)
 
 
 def _between(low: float, high: float) -> Piece:

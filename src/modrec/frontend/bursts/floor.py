@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 
 import numpy as np
@@ -26,6 +26,7 @@ _WIDEST_HUMP = 77  # Bins. Anything wider may be the receiver's passband, and is
 _WIDEST_LINE = 9
 _LEAST_PLATEAU = 48
 _CELLS_EXAMINED = 16
+_ENOUGH_CELLS = 16
 _CLIPPED_VALUES = 8  # At the greatest value, in one cell.
 _DYNAMIC_RANGE = 1e6  # Stands in for the noise of a capture that has none.
 
@@ -41,34 +42,48 @@ class Floor:
     """A signal fills the band all the time, so `noise` is only a level far below it."""
 
 
-def find_floor(block: Samples, cells: Powers, real: bool) -> Floor:
-    clipped = clipped_cells(block, len(cells))
-    # A signal that overflows the converter squeezes the noise and spurs out.
-    sound = cells[~clipped] if clipped.any() and np.sum(~clipped) >= 8 else cells
+def find_floor(block: Samples, cells: Powers, real: bool, earlier: Floor | None) -> Floor:
+    """The `earlier` block's floor stands if this one shows too little of its own."""
+    clipped = _clipped_cells(block, len(cells))
+    # A signal that overflows the converter squeezes the noise and spurs out, and adds harmonics.
+    unclipped = np.sum(~clipped)
+    if earlier and unclipped < _ENOUGH_CELLS:
+        return replace(earlier, clipped=clipped)
+    enough = unclipped >= min(_ENOUGH_CELLS // 2, len(cells))
+    sound = cells[~clipped] if enough and clipped.any() else cells
     rank = int(_QUIET_SHARE * len(sound))
     least = np.float32(max(cells.max() / _DYNAMIC_RANGE, 1e-30))
     quiet = np.partition(sound, rank, axis=0)[rank] / _order_bias((rank + 1) / (len(sound) + 1))
     quiet = np.maximum(quiet, least)
     broad = without_humps(quiet, _WIDEST_LINE)
-    smooth = around(broad if len(cells) > 8 else quiet, 5 if len(cells) > 8 else 11).mean(axis=1)
+    smooth = (around(broad, 5) if len(cells) > 8 else around(quiet, 11)).mean(axis=1)
     noise = without_humps(smooth, _WIDEST_HUMP)
     top, bottom = noise.max(), np.partition(smooth, BINS // 20)[BINS // 20]
     hidden = False
-    if top > 10 * least:
-        plateau = (quiet < 6 * top) & (smooth > top / 8)
-        if top < 4 * bottom:
-            hidden = is_flat_topped(_quietest(block, cells, quiet < 6 * top), real)
-            noise = np.full_like(noise, top / 1000) if hidden else noise
-        elif np.sum((smooth > top / 2) & (smooth < 2 * top)) < _LEAST_PLATEAU or has_cycles(
-            _quietest(block, cells, plateau), real
-        ):
-            noise = np.minimum(noise, bottom)
+    if top > 10 * least and _is_signal(block, cells, quiet, smooth, top / bottom, top, real):
+        hidden = bool(top < 4 * bottom)
+        noise = np.full_like(noise, top / 1000) if hidden else np.minimum(noise, bottom)
     alone = broad < np.maximum(2.5 * noise, around(quiet, _WIDEST_LINE).max(axis=1) * 1e-4)
-    alone &= np.sum(~clipped) >= min(8, len(cells))  # Or else they may be harmonics.
-    return Floor(noise, np.where(alone & (quiet > 3 * noise), quiet, 0), clipped, hidden)
+    return Floor(noise, np.where(alone & (quiet > 3 * noise) & enough, quiet, 0), clipped, hidden)
 
 
-def clipped_cells(block: Samples, count: int) -> NDArray[np.bool_]:
+def _is_signal(
+    block: Samples,
+    cells: Powers,
+    quiet: Powers,
+    smooth: Powers,
+    rise: float,
+    top: float,
+    real: bool,
+) -> bool:
+    """Whether the wide, steady level `top`, which is `rise` times the lowest, is no noise."""
+    if rise > 4 and np.sum((smooth > top / 2) & (smooth < 2 * top)) < _LEAST_PLATEAU:
+        return True  # It is where the slopes of one peak cross that level.
+    passed = (around(quiet, 3).max(axis=1) < 6 * top) & ((smooth > top / 8) | (rise < 4))
+    return (has_cycles if rise > 10 else is_flat_topped)(_quietest(block, cells, passed), real)
+
+
+def _clipped_cells(block: Samples, count: int) -> NDArray[np.bool_]:
     values = block[: count * CELL].view(np.float32).reshape(count, -1)
     at_limit = values == values.max()
     if np.count_nonzero(at_limit) < _CLIPPED_VALUES:

@@ -45,7 +45,8 @@ class Piece:
     def mirrored(self) -> Piece:
         """From the upper half of a real signal's spectrum. One on no carrier gets its lower half."""
         if self.core[0] > max(self.core[1] / 5, 1.5 / BINS):
-            return self
+            below = max(min(self.room[0], 0.8 * self.skirts[0]), 0)
+            return replace(self, room=(below, max(min(self.room[1], 0.5 - self.skirts[1]), 0)))
         (_, skirt), (_, core), (_, room) = self.skirts, self.core, self.room
         skirts, room = (-min(skirt, 0.5), min(skirt, 0.5)), min(room, 0.5)
         return replace(self, skirts=skirts, core=(-core, core), room=(room, room), baseband=True)

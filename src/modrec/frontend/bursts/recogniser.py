@@ -8,25 +8,22 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from modrec.errors import InputError
-from modrec.frontend.bursts.burst import NOISE, UNKNOWN, Burst
+from modrec.frontend.bursts.burst import Burst
 from modrec.frontend.bursts.cutting import cut, trimmed
 from modrec.frontend.bursts.pieces import Piece
 from modrec.frontend.bursts.profile import Profile
-from modrec.frontend.bursts.spectra import BINS, Samples, power
-from modrec.frontend.bursts.structure import has_prefix
+from modrec.frontend.bursts.screening import is_signal, may_be_signal
+from modrec.frontend.bursts.spectra import BINS, Samples, wrapped
 from modrec.frontend.bursts.tracking import BLOCK, Tracker
-from modrec.frontend.bursts.tuning import NOMINAL_WIDTH, Tuned, tune
+from modrec.frontend.bursts.tuning import NOMINAL_WIDTH, tune
 from modrec.frontend.bursts.verdict import Judge
-from modrec.frontend.classes import OTHER_FAMILY, family
+from modrec.frontend.classes import family
 
 SAMPLES_JUDGED = 24 * 1024  # After tuning. A longer burst is judged by its middle.
 _MOST_READ = 1 << 20
 _FEWEST_SYMBOLS = 16  # Less is a click.
 _WITHOUT_SYMBOLS = ("AM", "FM", "OFDM", "radar", "carrier")
-_LEAST_SNR_DB = 2
-_SURE_SNR_DB = 8  # Below this, what the model cannot name is as likely a swell in the noise.
-_LEAST_STEADY_SNR_DB = 8
-_LEAST_CARRIER_SNR_DB = 15
+_USUAL_PERIOD = 8
 
 
 class Recogniser:
@@ -91,80 +88,43 @@ class Recogniser:
         return [burst for burst in bursts if burst]
 
     def _burst(self, piece: Piece) -> Burst | None:
-        period, light = self._period or 8, piece.baseband
+        period = self._period or _USUAL_PERIOD
         start, stop, margin = self._stretch(piece, period)
         samples = self._tracker.samples(start, stop)
-        tuned = tune(samples, piece, period)
-        held = self._tracker.span
-        keyed = piece.start > held[0] + BINS and piece.stop < held[1] - BINS
-        if not _is_signal(piece, tuned, keyed):
+        tuned, found, rate = tune(samples, piece, period)
+        ratio = len(tuned) / len(samples)
+        head, tail = trimmed(tuned, round(2 * margin * ratio))
+        first, last = self._tracker.span
+        keyed = piece.start > first + BINS and piece.stop < last - BINS
+        if tail - head < _FEWEST_SYMBOLS * period or not may_be_signal(found, keyed):
             return None
-        label, confidence, count = "Carrier", 1.0, 0
-        first, last = piece.start, piece.stop
-        if len(tuned.samples):
-            ratio = len(tuned.samples) / len(samples)
-            head, tail = trimmed(tuned.samples, round(2 * margin * ratio))
-            if tail - head < _FEWEST_SYMBOLS * period:
-                return None
-            if margin:
-                first, last = start + round(head / ratio), start + round(tail / ratio)
-            kept = (
-                tuned.samples[head:tail]
-                if self._period
-                else samples[max(first - start, 0) : last - start]
-            )
-            frames = cut(kept, self._length, max(SAMPLES_JUDGED // self._length, 4))
-            count, looks = len(frames), min(len(kept) / self._length, len(frames))
-            label, confidence = self._judge.verdict(self._logits(frames), looks, light)
-            if label == NOISE or (piece.steady and label in (UNKNOWN, "Carrier")):
-                return None
-            faint = (tuned.total_snr_db or _SURE_SNR_DB) < _SURE_SNR_DB
-            if faint and confidence < 0.5:
-                return None
-            # Without its prefix, OFDM is the same as a band of noise.
-            if (
-                label == "OFDM"
-                and (faint or (looks > 6 and not keyed))
-                and not has_prefix(kept / np.sqrt(power(kept).mean()))
-            ):
-                return None
-        group = OTHER_FAMILY if label == UNKNOWN else family(label)
-        return Burst(
-            start=first,
-            length=last - first,
-            centre=tuned.centre,
-            bandwidth=tuned.bandwidth,
-            symbol_rate=None if group in _WITHOUT_SYMBOLS else tuned.symbol_rate,
-            snr_db=tuned.total_snr_db,
+        first, last = round(head / ratio), round(tail / ratio)
+        kept = tuned[head:tail] if self._period else samples[first:last]
+        frames = cut(kept, self._length, max(SAMPLES_JUDGED // self._length, 4))
+        looks = min(len(kept) / self._length, len(frames))
+        label, confidence = self._judge.verdict(self._logits(frames), looks, piece.baseband)
+        group = family(label)
+        burst = Burst(
+            start=start + first if margin else piece.start,
+            length=last - first if margin else piece.stop - piece.start,
+            centre=wrapped(found.centre),
+            bandwidth=found.bandwidth,
+            symbol_rate=None if group in _WITHOUT_SYMBOLS else rate,
+            snr_db=found.snr_db,
             label=label,
             family=group,
             confidence=confidence,
-            frames=count,
+            frames=len(frames),
         )
+        return burst if is_signal(burst, tuned[head:tail], keyed, piece.steady) else None
 
     def _stretch(self, piece: Piece, period: float) -> tuple[int, int, int]:
         """The samples to judge, and the margin about them if they are the whole burst."""
-        width = piece.width
-        wanted = max(SAMPLES_JUDGED, 2 * self._length) / period * NOMINAL_WIDTH / width
+        wanted = max(SAMPLES_JUDGED, 2 * self._length) / period * NOMINAL_WIDTH / piece.width
         # The spectrogram cannot tell how narrow a narrow signal is.
-        wanted = _MOST_READ if width < 5 / BINS else min(int(wanted), _MOST_READ)
+        wanted = _MOST_READ if piece.width < 5 / BINS else min(int(wanted), _MOST_READ)
         if piece.stop - piece.start > wanted:
             start = (piece.start + piece.stop - wanted) // 2
             return start, start + wanted, 0
         first, last = self._tracker.span
         return max(piece.start - BINS, first), min(piece.stop + BINS, last), BINS
-
-
-def _is_signal(piece: Piece, tuned: Tuned, keyed: bool) -> bool:
-    """A carrier that neither starts nor stops is a spur, and so is a steady, faint hum."""
-    if tuned.snr_db is None or tuned.total_snr_db is None:
-        return bool(len(tuned.samples))
-    if not len(tuned.samples):
-        return (
-            keyed
-            and piece.stop - piece.start > 4 * BINS
-            and tuned.total_snr_db > _LEAST_CARRIER_SNR_DB
-        )
-    if piece.steady:
-        return tuned.snr_db > _LEAST_STEADY_SNR_DB
-    return tuned.total_snr_db > _LEAST_SNR_DB

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from dataclasses import replace
 
 import numpy as np
 
+from modrec.errors import InputError
 from modrec.frontend.bursts.finding import find_pieces
 from modrec.frontend.bursts.floor import Floor, find_floor
 from modrec.frontend.bursts.pieces import Piece, overlap, union
@@ -14,6 +16,7 @@ from modrec.frontend.bursts.spectra import BINS, CELL, Samples, spectrogram
 
 BLOCK = 1 << 17
 LONGEST_BURST = 1 << 22  # A longer signal is reported in parts.
+_DEEPEST_FADE = 150
 _SHORT = 8 * CELL  # Too little for a band to be judged by.
 
 
@@ -25,7 +28,7 @@ class Tracker:
         self._real = real
         self._open: list[Piece] = []
         self._blocks: deque[tuple[int, Samples]] = deque()
-        self._floor: Floor | None = None
+        self._floors: dict[int, Floor] = {}
 
     def add(self, block: Samples) -> list[Piece]:
         """The bursts that have ended. `samples` can read them until the next call."""
@@ -63,19 +66,20 @@ class Tracker:
     def _pieces(self, block: Samples) -> list[Piece]:
         if self._real:
             block = block - block.mean()  # Ambient light, or a lamp's bias.
-        # A power of two keeps float32 in range at any gain, and changes nothing else.
         values = block.view(np.float32)
-        peak = max(values.max(), -values.min())
+        peak = float(max(values.max(), -values.min()))
+        if not math.isfinite(peak):
+            place = self.position + int(np.isfinite(block).argmin())
+            raise InputError(f"sample {place} is NaN or infinite; check the sample type")
         if not peak:
             return []
-        exponent = int(np.frexp(peak)[1])
-        block = np.ldexp(values, -exponent).view(np.complex64) if abs(exponent) > 16 else block
-        scale = 4.0**exponent if abs(exponent) > 16 else 1.0
+        # A power of two keeps float32 in range at any gain, and changes nothing else.
+        exponent = round(math.log2(peak) / 24) * 24
+        block = np.ldexp(values, -exponent).view(np.complex64) if exponent else block
         rows, cells = spectrogram(block)
-        floor = find_floor(block, cells, self._real)
-        if self._floor and len(block) < 4 * _SHORT and scale == 1:  # The stream's last few samples.
-            floor = replace(self._floor, clipped=floor.clipped)
-        self._floor = floor
+        scale = 4.0**exponent
+        floor = find_floor(block, cells, self._real, self._floors.get(exponent))
+        self._floors = {exponent: floor}
         if self._real:  # The lower half of the spectrum only mirrors the upper.
             cells[:, BINS // 2 + 1 :] = floor.lines[BINS // 2 + 1 :] = 0
         pieces = (
@@ -93,20 +97,18 @@ class Tracker:
 
 
 def _continues(piece: Piece, track: Piece) -> bool:
-    if piece.start - track.stop > max(
-        piece.gap, track.gap, 2 * CELL * (piece.steady or track.steady)
-    ):
-        return False
+    steady, shared = piece.steady or track.steady, overlap(piece.core, track.core)
     narrow, wide = sorted((piece.width, track.width))
-    short = min(piece.stop - piece.start, track.stop - track.start) < _SHORT
-    if piece.steady or track.steady:
-        alike = 1 / 5 < piece.power / track.power < 5
-        return alike and overlap(piece.core, track.core) > wide / 3
-    if short:
-        return overlap(piece.core, track.core) > 0 and (
-            wide < 8 * narrow or piece.start <= track.stop
-        )
-    return overlap(piece.core, track.core) > max(narrow / 2, wide / 4)
+    weak, strong = sorted((piece.power, track.power))
+    if piece.start - track.stop > max(piece.gap, track.gap, 2 * CELL * steady):
+        return False
+    if steady:
+        return strong < 5 * weak and shared > wide / 3
+    if strong > _DEEPEST_FADE * weak:
+        return False
+    if min(piece.stop - piece.start, track.stop - track.start) < _SHORT:
+        return shared > 0 and (wide < 8 * narrow or piece.start <= track.stop)
+    return shared > max(narrow / 2, wide / 4)
 
 
 def _joined(track: Piece, piece: Piece) -> Piece:

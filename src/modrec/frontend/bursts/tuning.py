@@ -1,113 +1,76 @@
-"""Measures one burst, then shifts, filters and resamples it to what a model expects."""
+"""Shifts, filters and resamples one burst to what a model expects."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
+from modrec.frontend.bursts.measuring import Measures, measure
 from modrec.frontend.bursts.pieces import Piece
 from modrec.frontend.bursts.rates import symbol_rate
-from modrec.frontend.bursts.spectra import Samples, band_of, occupied, power, wrapped
+from modrec.frontend.bursts.spectra import Samples, band_of
 
 NOMINAL_WIDTH = 1.12  # Where no rate is found, this many symbol rates are taken to hold 90%.
-_FULL_BAND = 0.8  # A signal this wide can only be symbols, one a sample.
-_GROUPS = 192
 _ROLLOFF = 0.35
 _PASSBAND = 1.4  # Each way from the centre, in widths.
-_FEWEST_SYMBOLS = 6
+_CARRIER_SYMBOLS = 256  # A bare carrier has no pace of its own.
+_RATE_TOLERANCE = 3e-4  # A model that counts on the rate does not notice this much.
+_SMALL_PRIMES = 2**20 * 3**9 * 5**5 * 7**4 * 11**2 * 13**2 * 17 * 19 * 23 * 29 * 31 * 37 * 41 * 43
 
 
-@dataclass(frozen=True, kw_only=True)
-class Tuned:
+class Tuned(NamedTuple):
     samples: Samples
-    """Empty for a bare carrier, which has no width to go by."""
-    centre: float
-    bandwidth: float
+    measures: Measures
     symbol_rate: float | None
-    snr_db: float | None
-    """Of the modulation: an unmodulated carrier beside it is counted in `total_snr_db` alone."""
-    total_snr_db: float | None
 
 
 def tune(samples: Samples, piece: Piece, period: float) -> Tuned:
-    """To `period` samples a symbol."""
+    """To `period` samples a symbol where the rate shows, and otherwise to a like bandwidth."""
     level = float(np.abs(samples.view(np.float32)).max()) or 1.0
     samples = (samples.view(np.float32) / np.float32(level)).view(np.complex64)
     if piece.baseband:
         samples = samples - samples.mean()
     size = fft.next_fast_len(len(samples))
     spectrum = fft.fft(samples, size)
-    noise = (piece.noise or 0) / level / level * len(samples)  # In one bin.
+    found = measure(spectrum, len(samples), piece, (piece.noise or 0) / level / level)
+    below = min(found.centre - piece.skirts[0] + piece.room[0], 0.5)
+    above = min(piece.skirts[1] - found.centre + piece.room[1], 0.5)
 
-    first = int(piece.skirts[0] * size)
-    count = min(max(int((piece.skirts[1] - piece.skirts[0]) * size), 4), size)
-    group = max(count // _GROUPS, 1)
-    density = power(band_of(spectrum, first, count // group * group)).reshape(-1, group).sum(axis=1)
-    density -= noise * group
-    total = float(density.sum())
-    density = _without_carrier(density)
-    (low, high), wide, widest = (
-        (first - 0.5 + group * np.array(occupied(density, share))) / size
-        for share in (0.9, 0.97, 0.99)
-    )
-    centre, width = 0.0 if piece.baseband else float(low + high) / 2, float(high - low)
-    # Pulses with long pauses have most of their power near the carrier, but not their edges.
-    reach = min(max(width, float(np.ptp(wide)) / 1.5), 4 * width)
-    bandwidth = max(min(float(np.ptp(widest)), 2 * reach), 1 / len(samples))
-    symbols = width > _FULL_BAND and piece.skirts[1] - piece.skirts[0] > 0.95
-    centre, bandwidth = (0.0, 1.0) if symbols else (centre, bandwidth)
-    in_band = noise * size * bandwidth
-    found = {
-        "centre": wrapped(centre),
-        "bandwidth": bandwidth,
-        "snr_db": _decibels(float(density.sum()), in_band),
-        "total_snr_db": _decibels(total, in_band),
-    }
-    if reach * len(samples) < _FEWEST_SYMBOLS or density.sum() < total / 200:
-        return Tuned(samples=samples[:0], symbol_rate=None, **found)  # type: ignore[arg-type]
+    def filtered(half: float, length: int) -> Samples:
+        edges = [max(int(min(side, half) * size), 1) for side in (below, above)]
+        return _filtered(spectrum, round(found.centre * size), edges[0], edges[1], length)
 
-    if symbols:
-        rate: float | None = 1.0
-        tuned = _shaped(spectrum, round(size * period))
+    rate = None
+    if found.is_symbols:
+        tuned, rate = _shaped(spectrum, _quick_length(size * period, _RATE_TOLERANCE)), 1.0
+    elif found.is_carrier:
+        pace = min(_CARRIER_SYMBOLS / size, 1 / period)
+        tuned = filtered(_PASSBAND * pace, fft.next_fast_len(int(size * pace * period) + 1))
     else:
-        middle = round(centre * size)
-        below = min(centre - piece.skirts[0] + piece.room[0], 0.5)
-        above = min(piece.skirts[1] - centre + piece.room[1], 0.5)
-
-        def filtered(half: float, length: int) -> Samples:
-            edges = (max(int(min(side, half) * size), 1) for side in (below, above))
-            return _filtered(spectrum, middle, *edges, length)
-
-        probe = fft.next_fast_len(int(5 * reach * size) + 8)
-        share = reach * size / probe
-        rate = symbol_rate(filtered(1.1 * reach, probe), share / 20, 2.1 * share)
-        rate = rate and rate * probe / size
-        pace = rate if rate and width / 2 < rate < reach / 0.45 else reach / NOMINAL_WIDTH
-        length = max(round(size * pace * period), 8)
-        tuned = filtered(
-            _PASSBAND * max(width, pace), length if pace == rate else fft.next_fast_len(length)
-        )
-    tuned = tuned[: len(tuned) * len(samples) // size]
-    return Tuned(
-        samples=_lit(tuned, found["total_snr_db"]) if piece.baseband else tuned,
-        symbol_rate=rate,
-        **found,
-    )  # type: ignore[arg-type]
+        probe = fft.next_fast_len(int(5 * found.reach * size) + 8)
+        share = found.reach * size / probe
+        if line := symbol_rate(filtered(1.1 * found.reach, probe), share / 20, 2.1 * share):
+            rate = line * probe / size
+        if rate and found.width / 2 < rate < found.reach / 0.45:
+            pace, length = rate, _quick_length(size * rate * period, _RATE_TOLERANCE)
+        else:
+            pace = found.reach / NOMINAL_WIDTH
+            length = fft.next_fast_len(int(size * pace * period) + 1)
+        tuned = filtered(_PASSBAND * max(found.width, pace), length)
+    tuned = tuned[: max(len(tuned) * len(samples) // size, 1)]
+    return Tuned(_lit(tuned, found.snr_db) if piece.baseband else tuned, found, rate)
 
 
-def _without_carrier(density: NDArray[np.float32]) -> NDArray[np.float32]:
-    """A carrier says nothing of how wide its modulation is."""
-    peak = int(density.argmax())
-    line = slice(max(peak - 1, 0), peak + 2)
-    beside = np.concatenate([density[max(peak - 3, 0) : line.start], density[line.stop : peak + 4]])
-    if not len(beside) or density[line].sum() < 0.3 * density.sum():
-        return density
-    cut = density.copy()
-    cut[line] = np.minimum(cut[line], max(beside.mean(), 0))
-    return cut
+def _quick_length(wanted: float, tolerance: float) -> int:
+    """The nearest length that the FFT can factor, if there is one within `tolerance`."""
+    nearest, slack = max(round(wanted), 4), int(wanted * tolerance)
+    for offset in sorted(range(-slack, slack + 1), key=abs):
+        if _SMALL_PRIMES % (nearest + offset) == 0:
+            return nearest + offset
+    return nearest
 
 
 def _filtered(spectrum: Samples, middle: int, below: int, above: int, length: int) -> Samples:
@@ -138,7 +101,3 @@ def _lit(samples: Samples, snr_db: float | None) -> Samples:
     lowest, low = np.quantile(samples.real, (0.02, 0.25))
     noise = samples.real.std() * 10 ** (-(snr_db or 20) / 20)
     return (samples.real - min(lowest + 2 * noise, low)).astype(np.complex64)
-
-
-def _decibels(signal: float, noise: float) -> float | None:
-    return float(10 * np.log10(max(signal / noise, 1e-3))) if noise else None
