@@ -1,0 +1,40 @@
+"""What is not reported: swells in the noise, and the receiver's own spurs.
+
+A burst is `keyed` if it was seen to start and to stop.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from modrec.frontend.bursts.burst import NOISE, UNKNOWN, Burst
+from modrec.frontend.bursts.measuring import Measures
+from modrec.frontend.bursts.spectra import Samples, power
+from modrec.frontend.bursts.structure import has_prefix
+
+_LEAST_SNR_DB = 2
+_SURE_SNR_DB = 8
+_SPUR_SNR_DB = 22
+_CARRIER_SNR_DB = 25  # Within its own width, where any swell in the noise looks strong.
+_ENOUGH_SAMPLES = 1024, 6 * 1024  # To trust a faint burst's label, and to find a cyclic prefix.
+
+
+def may_be_signal(found: Measures, keyed: bool) -> bool:
+    snr_db = np.inf if found.snr_db is None else found.snr_db
+    if found.is_carrier:
+        return keyed and snr_db > _CARRIER_SNR_DB
+    return snr_db > (_SPUR_SNR_DB if found.is_lines and not keyed else _LEAST_SNR_DB)
+
+
+def is_signal(burst: Burst, tuned: Samples, keyed: bool, steady: bool) -> bool:
+    faint = burst.snr_db is not None and burst.snr_db < _SURE_SNR_DB
+    if burst.label == NOISE or (burst.family == "carrier" and not keyed):
+        return False
+    if faint and (burst.label == UNKNOWN or len(tuned) < _ENOUGH_SAMPLES[0]):
+        return False
+    if steady and (faint or burst.label == UNKNOWN):
+        return False
+    # Without its prefix, OFDM is the same as a band of noise.
+    if burst.label == "OFDM" and (faint or (len(tuned) > _ENOUGH_SAMPLES[1] and not keyed)):
+        return has_prefix(tuned / np.sqrt(power(tuned).mean()))
+    return True
