@@ -84,9 +84,8 @@ class FileData:
         return Part(self.frames, part.trained_on(self.recipe)) if name == "train" else part
 
     def batches(self, share: tuple[int, int], size: int, seed: int, epoch: int) -> Iterable[Batch]:
-        return epoch_batches(
-            self.frames, self.part("train").rows[share[0] :: share[1]], size, seed, epoch
-        )
+        train = self.part("train")
+        return epoch_batches(train.frames, train.rows[share[0] :: share[1]], size, seed, epoch)
 
     def _digest(self, rows: Indices) -> str:
         digest = hashlib.sha256(repr(self.frames.classes).encode())
