@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,6 +14,11 @@ from modrec.emulator.engine import as_batch
 from modrec.errors import InputError
 from modrec.features.extractor import Real
 from modrec.frontend.gain import as_planes
+from modrec.intnet.burst_profile import burst_profile
+from modrec.intnet.modelfile import Metadata
+
+if TYPE_CHECKING:
+    from modrec.frontend.bursts.recogniser import Recogniser
 
 Stage = Callable[[NDArray[np.float32]], Real]
 
@@ -25,6 +31,7 @@ class Method:
     path: Path
     classes: tuple[str, ...]
     length: int
+    metadata: Metadata
     front_end: Callable[..., NDArray[np.float32]]
     logits: Stage
     """Features to (N, classes), whose softmax is the method's belief."""
@@ -42,6 +49,13 @@ class Method:
     def predict(self, frames: ArrayLike) -> NDArray[np.intp]:
         """Each frame's index into `classes`. The first of equal scores wins."""
         return self.scores(frames).argmax(axis=1)
+
+    def recogniser(self, *, only: Sequence[str] = (), real: bool = False) -> Recogniser:
+        """Finds and labels the bursts in a stream of samples."""
+        from modrec.frontend.bursts.recogniser import Recogniser  # SciPy is slow to import.
+
+        profile = burst_profile(self.metadata)
+        return Recogniser(self.scores, self.classes, self.length, profile, only=only, real=real)
 
     def estimate_snr(self, frames: ArrayLike) -> NDArray[np.float32]:
         """Each frame's SNR in dB, by the convention of the training frames' labels."""

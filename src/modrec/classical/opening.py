@@ -52,6 +52,7 @@ def _network(path: Path, threads: int | None) -> Method:
         path=path,
         classes=metadata.classes,
         length=front_end.length,
+        metadata=metadata,
         front_end=features,
         logits=logits,
         cells=others[0] if others else None,

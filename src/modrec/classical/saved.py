@@ -19,7 +19,7 @@ from modrec.classical.snr import snr_estimator
 from modrec.errors import InputError
 from modrec.features.extractor import Real
 from modrec.files import atomic_file
-from modrec.intnet.modelfile import MAX_FILE_BYTES, METADATA_KEY
+from modrec.intnet.modelfile import MAX_FILE_BYTES, METADATA_KEY, Metadata
 
 FORMAT_VERSION = 1
 _TOO_LARGE = f"its arrays are over {MAX_FILE_BYTES >> 20} MiB, the limit for a method"
@@ -63,6 +63,12 @@ def read_parameters(path: Path) -> Method:
         path=path,
         classes=header.classes,
         length=header.length,
+        metadata=Metadata(
+            classes=header.classes,
+            front_end=None,
+            recipe=header.recipe,
+            trained_on=header.trained_on,
+        ),
         front_end=header.method.frontend,
         logits=lambda features: header.scale * scores(reduced(features)),
         snr=(lambda features: estimate(reduced(features))) if parts["snr"] else None,

@@ -7,8 +7,11 @@ from typing import Annotated, Any, Self
 from pydantic import Field, PlainSerializer, PlainValidator, model_validator
 
 from modrec.classical.clustering import FuzzyMeans, KMeans, Subtractive
+from modrec.classical.distribution import KolmogorovSmirnov
 from modrec.classical.learners import Linear, Neighbours, Perceptron, SupportVectors
+from modrec.classical.likelihood import Likelihood
 from modrec.classical.selection import Components, Genetic, RoughSet, Swarm
+from modrec.classical.templates import Correlation
 from modrec.classical.trees import LearnedTree, ThresholdTree
 from modrec.features.host import HostFrontEnd
 from modrec.settings import Settings
@@ -29,7 +32,10 @@ AnyClassifier = Annotated[
     | Perceptron
     | KMeans
     | FuzzyMeans
-    | Subtractive,
+    | Subtractive
+    | Correlation
+    | Likelihood
+    | KolmogorovSmirnov,
     Field(discriminator="kind"),
 ]
 AnySelection = Annotated[Components | Genetic | Swarm | RoughSet, Field(discriminator="kind")]

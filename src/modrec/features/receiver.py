@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from scipy import fft, ndimage
 
 from modrec.errors import InputError
 from modrec.features.extractor import TINY, Complex, Extractor, Real, power, unit_power
+from modrec.features.ofdm import Ofdm
 from modrec.features.options import Options, one_of, within
 
 _PULSES = ("rrc", "rect", "rc")
@@ -34,6 +37,14 @@ class Receiver(Options):
     most_offset: float | None = within(None, 0.0, 0.5)
     """The carrier offset that is searched for, in cycles a symbol."""
     lock_phase: bool | None = one_of(None, True, False)
+    ofdm: Ofdm | None = None
+    """If it is given, the symbols are the subcarriers of OFDM with this layout."""
+
+    @classmethod
+    def from_dict(cls, table: Mapping[str, Any]) -> Receiver:
+        if isinstance(table, Mapping) and "ofdm" in table:
+            table = {**table, "ofdm": Ofdm.from_dict(table["ofdm"])}
+        return super().from_dict(table)
 
     def __call__(self, frames: Complex) -> Complex:
         symbols = self._sampled(frames)
@@ -44,7 +55,9 @@ class Receiver(Options):
 
     def fitted(self, frames: Complex) -> Receiver:
         """From unlabelled frames that share a symbol rate, the clearer the better."""
-        frames = frames[:: -(-frames.size // _FITTING_SAMPLES)]
+        if self.ofdm:
+            return self
+        frames = frames[: max(64, _FITTING_SAMPLES // frames.shape[1])]
         made = replace(self, samples_per_symbol=self.samples_per_symbol or symbol_period(frames))
         period = made.samples_per_symbol or 1
         if made.recentre is None:
@@ -61,6 +74,8 @@ class Receiver(Options):
         return made
 
     def _sampled(self, frames: Complex) -> Complex:
+        if self.ofdm:
+            return self.ofdm(frames)
         period = self.samples_per_symbol or 1
         if period == 1:
             return frames

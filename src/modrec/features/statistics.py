@@ -7,7 +7,7 @@ from math import comb
 
 import numpy as np
 
-from modrec.features.extractor import Complex, Extractor, Real, power
+from modrec.features.extractor import Complex, Extractor, Real, power, require_length, unit_power
 from modrec.features.options import one_of, within
 
 Table = dict[tuple[int, int], Complex]
@@ -59,8 +59,13 @@ class Moments(Extractor):
     order: int = within(8, 2, 8)
     phase: str = one_of("unknown", "known")
     """If it is unknown, what a rotation changes is given as a magnitude; else as its real part."""
+    differential: bool = False
+    """Take those of x[n] conj(x[n - 1]), which a carrier's phase does not turn."""
 
     def __call__(self, frames: Complex) -> Real:
+        if self.differential:
+            require_length(frames, 2)
+            frames = unit_power(frames[:, 1:] * frames[:, :-1].conj())
         table = self.table(frames)
         keys = [(p, q) for p in range(2, self.order + 1, 2) for q in range(p // 2 + 1)]
         keys.remove((2, 1))

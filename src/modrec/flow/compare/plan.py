@@ -28,7 +28,8 @@ from modrec.signals import preset_names
 
 DEFAULT_METHODS = (
     *("few-cumulants", "cumulants-svm", "instantaneous-thresholds", "wavelets-forest"),
-    *("cyclic-knn", "all-features-mlp", "hlrt", "kolmogorov-smirnov", "quickstart"),
+    *("cyclic-knn", "all-features-mlp", "hlrt", "kolmogorov-smirnov"),
+    *("cumulants-mlp-6bit", "constellation-cnn", "quickstart"),
 )
 SHIPPED_PREFIX = "shipped:"  # A shipped model has the name of the recipe that made it.
 MAX_METHODS = 200
