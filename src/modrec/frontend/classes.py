@@ -15,6 +15,7 @@ RADIOML2018_CLASSES = (
     *("AM-SSB-WC", "AM-SSB-SC", "AM-DSB-WC", "AM-DSB-SC", "FM", "GMSK", "OQPSK"),
 )
 OTHER_FAMILY = "other"
+ABSENT = -1
 
 
 def _orders(scheme: str, lowest: int, highest: int) -> tuple[str, ...]:
@@ -101,20 +102,23 @@ def same_signal(first: str, second: str) -> bool:
     return signal_key(first) == signal_key(second)
 
 
-def find_class(name: str, classes: Sequence[str]) -> int | None:
-    """The class of that name, else of another spelling, else another name for the same signal."""
+def find_class(name: str, classes: Sequence[str]) -> int:
+    """The class of that name, else of another spelling, else another name for the same signal.
+
+    It is `ABSENT` if there is none.
+    """
     for key in (str, canonical, signal_key):
         keys = [key(candidate) for candidate in classes]
         if key(name) in keys:
             return keys.index(key(name))
-    return None
+    return ABSENT
 
 
 def chosen_classes(only: Sequence[str], classes: Sequence[str]) -> list[int]:
     """The places of the classes in `only`, or of all if it is empty."""
     places = set()
     for name in only:
-        if (place := find_class(name, classes)) is None:
+        if (place := find_class(name, classes)) == ABSENT:
             raise InputError(
                 f"--only: the model has no class {name!r}; choose from {', '.join(classes)}"
             )

@@ -23,6 +23,7 @@ from modrec.hw_build.options import BuildOptions
 from modrec.hw_build.pairing import pair_of
 from modrec.hw_build.rebuild import check_replaceable, keep_bitstream, keep_users_files
 from modrec.hw_build.vectors import make_vectors
+from modrec.intnet.burst_profile import burst_profile
 from modrec.intnet.modelfile import ModelFile
 from modrec.intnet.network import Network
 from modrec.progress import log
@@ -224,6 +225,7 @@ def _write_description(
             "input_shape": model.network.input.shape,
             "input_limits": model.network.input.limits,
             "output_scale": float(model.boundary.output_scale),
+            "bursts": burst_profile(model.metadata).to_dict(),
         },
         "link": design.link.to_dict(),
         "files": files,

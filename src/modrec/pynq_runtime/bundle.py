@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from modrec.errors import InputError
 from modrec.fewshot.moments import Statistics, from_arrays
 from modrec.figures import Figure
+from modrec.frontend.bursts.profile import Profile
 from modrec.frontend.gain import FrontEnd
 from modrec.pynq_runtime import manifest as names
 from modrec.pynq_runtime.head import Head
@@ -56,6 +57,7 @@ class Bundle:
     input_limits: tuple[int, int]
     output_scale: float
     """Scores times this are the model's logits."""
+    bursts: Profile
     link: Link
     figures: dict[str, Figure]
     options: dict[str, Any]
@@ -125,6 +127,7 @@ def _described(folder: Path, manifest: dict[str, Any]) -> Bundle:
         input_shape=tuple(model["input_shape"]),
         input_limits=(low, high),
         output_scale=model["output_scale"],
+        bursts=Profile(**model.get("bursts", {})),
         link=Link.from_dict(manifest["link"]),
         figures=build["figures"],
         options=build["options"],

@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import repeat
 from os import PathLike
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -26,6 +26,9 @@ from modrec.pynq_runtime.head import Head
 from modrec.pynq_runtime.learned import LEARNED, Lesson, read_learned, save_learned, trained_readout
 from modrec.pynq_runtime.session import Result, Session
 from modrec.pynq_runtime.switching import Switch, Switching
+
+if TYPE_CHECKING:
+    from modrec.frontend.bursts.recogniser import Recogniser
 
 
 class Classifier:
@@ -137,6 +140,27 @@ class Classifier:
 
     def predict_codes(self, codes: ArrayLike) -> NDArray[np.intp]:
         return self.scores_of_codes(codes).argmax(axis=1)
+
+    def recogniser(self, *, only: Sequence[str] = (), real: bool = False) -> Recogniser:
+        """Finds and tunes the bursts in a stream of samples, and has the fabric label them.
+
+        It chooses among the classes known now: make another after `learn` or `switch`.
+        """
+        from modrec.frontend.bursts.recogniser import Recogniser  # SciPy is slow to import.
+
+        classes, profile = self.classes, self.bundle.bursts
+        if self.frame_length is None:
+            raise InputError(f"{self.bundle.folder} takes no I/Q frames, so it can label no bursts")
+        if profile.period:
+            profile = replace(profile, period=profile.period * (self.bundle.link.decimation or 1))
+
+        def logits(frames: ArrayLike) -> NDArray[np.floating]:
+            result = self.classify(frames)
+            if result.classes[: len(classes)] != classes:
+                raise InputError("the classes have changed; make a new recogniser")
+            return result.logits[:, : len(classes)]
+
+        return Recogniser(logits, classes, self.frame_length, profile, only=only, real=real)
 
     def stream(
         self, batches: Iterable[ArrayLike], qualities: Iterable[ArrayLike] | None = None

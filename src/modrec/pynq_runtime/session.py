@@ -46,8 +46,12 @@ class Result:
         return [self.classes[index] for index in self.indices]
 
     @property
+    def logits(self) -> NDArray[np.floating]:
+        return self.scores * self.output_scale
+
+    @property
     def probabilities(self) -> NDArray[np.float64]:
-        logits = self.scores * self.output_scale
+        logits = self.logits
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         return odds / odds.sum(axis=1, keepdims=True)
 

@@ -12,11 +12,10 @@ from modrec.classical.method import Method
 from modrec.datasets.frames import FrameSet, Indices
 from modrec.emulator.model import Model
 from modrec.errors import InputError
-from modrec.frontend.classes import canonical, family, signal_key
+from modrec.frontend.classes import ABSENT, chosen_classes, family, find_class
 from modrec.progress import progress
 
 _MOST_SNR_LABELS = 64  # More than this are measurements, which are grouped by whole dB.
-_ABSENT = -1
 
 
 def evaluate(
@@ -38,10 +37,10 @@ def evaluate(
         )
     rows = np.arange(len(frames)) if rows is None else rows
     names = _model_classes(model, frames)
-    choices = _choices(model, names, only)
+    choices = chosen_classes(only or (), names)
     classes = [names[choice] for choice in choices]
     labels = np.array([find_class(name, classes) for name in frames.classes])
-    known = labels[frames.y[rows]] != _ABSENT
+    known = labels[frames.y[rows]] != ABSENT
     if not known.any():
         raise InputError(
             f"{frames.origin}: none of its classes ({', '.join(frames.classes)}) is among "
@@ -121,24 +120,3 @@ def _model_classes(model: Model | Method, frames: FrameSet) -> Sequence[str]:
             f"{len(frames.classes)}; give frames of exactly its classes, in its order"
         )
     return frames.classes
-
-
-def _choices(model: Model | Method, names: Sequence[str], only: Sequence[str] | None) -> list[int]:
-    found = {name: find_class(name, names) for name in only or ()}
-    if missing := [name for name, place in found.items() if place == _ABSENT]:
-        raise InputError(
-            f"--only: {model.path} has no class {missing[0]!r}; choose from {', '.join(names)}"
-        )
-    return sorted(set(found.values())) or list(range(len(names)))
-
-
-def find_class(name: str, classes: Sequence[str]) -> int:
-    """The class of that name, else of another spelling, else another name for the same signal.
-
-    It is -1 if there is none.
-    """
-    for key in (str, canonical, signal_key):
-        keys = [key(candidate) for candidate in classes]
-        if key(name) in keys:
-            return keys.index(key(name))
-    return _ABSENT

@@ -15,7 +15,7 @@ from modrec.flow.compare.plan import Comparison
 from modrec.flow.data import FileData, Part, PresetData, open_data
 from modrec.flow.folder import fingerprint
 from modrec.flow.recipe import Source
-from modrec.report.evaluation import find_class
+from modrec.frontend.classes import find_class
 
 _SAMPLES_IN_MEMORY = 1 << 26  # 512 MB for a part.
 

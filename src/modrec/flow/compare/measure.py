@@ -11,10 +11,11 @@ from modrec.classical.method import Method
 from modrec.emulator.model import Model
 from modrec.errors import InputError
 from modrec.flow.data import Part
+from modrec.frontend.classes import find_class
 from modrec.intnet.area_estimate import estimate_area
 from modrec.intnet.costs import totals
 from modrec.intnet.modelfile import ModelFile
-from modrec.report.evaluation import find_class, frame_length, score
+from modrec.report.evaluation import frame_length, score
 
 
 def measure(model: Model | Method, test: Part) -> dict[str, Any]:

@@ -22,10 +22,10 @@ from modrec.flow.data import open_data
 from modrec.flow.folder import MODEL_FILE, RunFolder, fingerprint
 from modrec.flow.recipe import Recipe, Source
 from modrec.flow.run import source_digest
+from modrec.frontend.classes import find_class
 from modrec.intnet.modelfile import PARAMETERS_FILE, load_graph, read_metadata
 from modrec.progress import log
 from modrec.report.comparison import write_comparison
-from modrec.report.evaluation import find_class
 
 _STOPPED = {"error": "the comparison was stopped before it finished; run it again to resume"}
 

@@ -25,6 +25,18 @@ def _scattered(waveform: Waveform, draws: Draws, length: int) -> Floats:
     return train.shape(symbols)
 
 
+def _symmetric(waveform: Waveform, draws: Draws, length: int) -> Floats:
+    """Two or three points, each repeated at two to six even turns, as a designer might."""
+    train = PulseTrain.of(waveform, draws, length)
+    seeds = draws.normal(3)
+    seeds[:, 1] *= draws.index(3)[:, None] > 0  # Or they lie on one ray.
+    chosen = integers(draws, range(6), train.count).astype(np.int64) % (2 + draws.index(2)[:, None])
+    symbols = np.take_along_axis(seeds, chosen[:, None], axis=2)
+    folds = (2 + draws.index(5)[:, None]).astype(np.float32)
+    kernels.rotate(symbols, integers(draws, range(60), train.count) % folds / folds)
+    return train.shape(symbols)
+
+
 def _swept(waveform: Waveform, draws: Draws, length: int) -> Floats:
     """Keyed symbols on a carrier that wanders."""
     x = _scattered(waveform, draws.fork(), length)
@@ -43,7 +55,7 @@ def _collided(waveform: Waveform, draws: Draws, length: int) -> Floats:
 
 
 def irregular(waveform: Waveform, draws: Draws, length: int) -> Floats:
-    kinds = (_scattered, _scattered, _scattered, _swept, _collided)
+    kinds = (*[_scattered] * 2, *[_symmetric] * 4, _swept, _collided)
     chosen = draws.index(len(kinds))
     x = np.empty((len(draws), 2, length), np.float32)
     for number, kind in enumerate(kinds):
