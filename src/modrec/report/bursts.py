@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
-from modrec.frontend.bursts.burst import Burst, overall_label
+from modrec.frontend.bursts.burst import Burst, overall_label, strongest
 from modrec.frontend.classes import same_signal
 
 
@@ -105,19 +105,15 @@ class Tally:
 
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
-        self._totals: dict[str, Burst] = {}
+        self._energies: defaultdict[str, float] = defaultdict(float)
 
     def add(self, burst: Burst) -> None:
         self.counts[burst.label] += 1
-        if total := self._totals.get(burst.label):
-            length = total.length + burst.length
-            weight = total.length * total.confidence + burst.length * burst.confidence
-            burst = replace(burst, length=length, confidence=weight / length)
-        self._totals[burst.label] = burst
+        self._energies[burst.label] += burst.energy
 
     @property
     def label(self) -> str:
-        return overall_label(self._totals.values())
+        return strongest(self._energies)
 
 
 @dataclass(frozen=True, kw_only=True)

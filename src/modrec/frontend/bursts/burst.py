@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 NOISE, UNKNOWN = "noise", "unknown"
@@ -38,4 +38,8 @@ def overall_label(bursts: Iterable[Burst]) -> str:
     energies: defaultdict[str, float] = defaultdict(float)
     for burst in bursts:
         energies[burst.label] += burst.energy
+    return strongest(energies)
+
+
+def strongest(energies: Mapping[str, float]) -> str:
     return max(energies, key=energies.__getitem__, default=NOISE)
