@@ -20,6 +20,7 @@ FLOORS = {
     "radioml-tiny": (20, 0.94),
     "vlc-cnn": (15, 0.99),
     "vlc-reservoir": (25, 0.98),
+    "vlc-tiny": (15, 0.99),
 }
 
 

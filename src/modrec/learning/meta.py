@@ -25,6 +25,7 @@ from modrec.training.loop import fit
 from modrec.training.settings import TrainSettings
 
 MAX_SHOTS = 4096  # Of all classes together. They are one batch.
+_LONGEST_GRADIENT = 2.0
 _CALIBRATION_TASKS = 10
 _VALIDATION_TASKS = 20
 
@@ -34,7 +35,7 @@ Weights = dict[str, Tensor]
 class Learner(nn.Module):
     """Takes a task's frames, learns from its shots, and gives the logits of its queries.
 
-    The last layer starts each task at zero, so it suits any number of classes in any order. Batch
+    The last layer starts afresh in each task, so it suits any number of classes in any order. Batch
     norm keeps the statistics that it has, so that no query is classified with another's help.
     """
 
@@ -70,19 +71,32 @@ class Learner(nn.Module):
     def adapted(self, x: Tensor, y: Tensor, classes: int, steps: int | None = None) -> Weights:
         """The inner loop. While training, gradients flow back through it."""
         weights = {name: p for name, p in self.network.named_parameters() if p.requires_grad}
-        weights[f"{self._head_name}.weight"] = x.new_zeros(
-            classes, self.head.in_features
-        ).requires_grad_()
-        weights[f"{self._head_name}.bias"] = x.new_zeros(classes).requires_grad_()
+        head = self._first_head(x, y, classes)
+        weights[f"{self._head_name}.weight"], weights[f"{self._head_name}.bias"] = head
         second_order = self.training and not self.meta.first_order
         for _ in range(steps or self.meta.inner_steps):
             loss = nn.functional.cross_entropy(self.logits(weights, x), y)
             gradients = torch.autograd.grad(loss, list(weights.values()), create_graph=second_order)
+            # One overshoot would make the next step longer still.
+            size = torch.nn.utils.get_total_norm([gradient.detach() for gradient in gradients])
+            rate = self.meta.inner_rate * min(1, _LONGEST_GRADIENT / max(float(size), 1e-9))
             weights = {
-                name: torch.add(weight, gradient, alpha=-self.meta.inner_rate)
+                name: torch.add(weight, gradient, alpha=-rate)
                 for (name, weight), gradient in zip(weights.items(), gradients, strict=True)
             }
         return weights
+
+    def _first_head(self, x: Tensor, y: Tensor, classes: int) -> tuple[Tensor, Tensor]:
+        """All zero, or the one that chooses the class whose shots' mean is nearest."""
+        means = x.new_zeros(classes, self.head.in_features, requires_grad=True)
+        if self.meta.head == "means":
+            with closing(LastLayer(self.network)) as last:
+                self.network(x)
+            members = nn.functional.one_hot(y, classes).T.to(x.dtype)
+            means = means + nn.functional.normalize(members, p=1) @ last.input
+        # What all classes share changes no answer, and would use up the weights' range.
+        apart = means - means.mean(0)
+        return apart, -(apart * (means + means.mean(0))).sum(1) / 2
 
 
 @dataclass(frozen=True, kw_only=True)

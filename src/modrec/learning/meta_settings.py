@@ -20,9 +20,11 @@ class MetaSettings(Settings):
     ways: Annotated[int, Field(ge=2, le=100)] = 5
     shots: Few = 5
     queries: Few = 5
-    tasks_per_epoch: Annotated[int, Field(ge=1, le=10_000_000)] = 250
-    inner_steps: Few = 5
-    inner_rate: Annotated[float, Field(gt=0)] = 0.1
+    tasks_per_epoch: Annotated[int, Field(ge=1, le=10_000_000)] = 125
+    inner_steps: Few = 3
+    inner_rate: Annotated[float, Field(gt=0)] = 0.01
+    head: Literal["means", "zero"] = "means"
+    """Where a task's last layer starts: at its classes' means, as in Proto-MAML, or at zero."""
     first_order: bool = False
     noise: Annotated[float, Field(ge=0, le=1)] = 0.1
     """The most noise that is added to a task, as a share of its frames' power."""

@@ -25,9 +25,9 @@ class Switching:
     """
 
     by: str = "confidence"
-    low: float = 0.9
+    low: float = 0.85
     high: float = 0.95
-    window: int = 4
+    window: int = 8
 
     def __post_init__(self) -> None:
         if self.by not in ("confidence", "quality"):
@@ -37,6 +37,8 @@ class Switching:
             raise InputError(f"switching needs low <= high, not {self.low!r} and {self.high!r}")
         if self.by == "confidence" and not 0 <= self.low <= self.high <= 1:
             raise InputError(f"confidences are 0 to 1, not {self.low} and {self.high}")
+        if self.by == "quality" and (self.low, self.high) == (Switching.low, Switching.high):
+            raise InputError("switching by quality needs `low` and `high`, in the quality's unit")
         if not isinstance(self.window, Integral) or self.window < 1:
             raise InputError(f"the window is a whole number of frames from 1, not {self.window!r}")
 
