@@ -19,12 +19,30 @@ _QUANTIZERS = ("Quant", "BipolarQuant")
 
 @dataclass(frozen=True)
 class Layer:
-    """A convolution or dense layer that can be trained. `output` is after its quantizer."""
+    """A convolution or dense layer that can be trained. The head has no `quantizer`."""
 
     step: Step
     weights: Step
     quantizer: Step | None
-    output: str
+    inner: tuple[str, ...]
+    """The tensors from its sums to its quantizer's output."""
+
+    @property
+    def output(self) -> str:
+        return (self.quantizer or self.step).output
+
+
+@dataclass(frozen=True)
+class Cut:
+    """The end of a graph, and the shapes of the quantized tensors that it takes from the rest."""
+
+    steps: list[Step]
+    layers: list[Layer]
+    inputs: dict[str, tuple[int, ...]]
+
+    @property
+    def sizes(self) -> list[int]:
+        return [prod(shape) for shape in self.inputs.values()]
 
 
 class Graph:
@@ -49,19 +67,26 @@ class Graph:
             self._read(Step(node.op_type, node.name, inputs, output, attributes, shape))
         self.layers = [layer for step in self.steps if (layer := self._layer(step))]
 
-    def cuts(self) -> list[Layer]:
-        """The layers whose input is all that the rest of the graph needs, last first."""
-        firsts, found, needed = {layer.step.output: layer for layer in self.layers}, [], set()
-        for step in reversed(self.steps):
-            if step.op not in (*OPERATIONS, "Quant"):
-                break
-            needed = (needed | set(step.inputs)) - {step.output} - self.constants.keys()
-            if len(needed) == 1 and step.output in firsts:
-                found.append(firsts[step.output])
-        return found
+    def cut(self, firsts: list[Layer]) -> Cut | None:
+        """These layers and all that depends on them, unless that cannot be run apart."""
+        made, steps = {layer.step.output for layer in firsts}, []
+        for step in self.steps:
+            if step.output in made or made.intersection(step.inputs):
+                made.add(step.output)
+                steps.append(step)
+        read = dict.fromkeys(name for step in steps for name in step.inputs)
+        inputs = [name for name in read if name not in made and name not in self.constants]
+        runs = all(step.op in OPERATIONS or step.op == "Quant" for step in steps)
+        if not (runs and all(name in self.grids for name in inputs)):
+            return None
+        layers = [layer for layer in self.layers if layer.step.output in made]
+        return Cut(steps, layers, {name: self.shapes[name] for name in inputs})
 
-    def products(self, layer: Layer) -> int:
-        return self.constants[layer.step.inputs[1]].numel() * prod(layer.step.shape[1:])
+    def products(self, cut: Cut) -> int:
+        return sum(
+            self.constants[layer.step.inputs[1]].numel() * prod(layer.step.shape[1:])
+            for layer in cut.layers
+        )
 
     def activation(self, quantizer: Step) -> Activation:
         scale, _, bits = (float(self.constants[name]) for name in quantizer.inputs[1:])
@@ -89,15 +114,23 @@ class Graph:
         module.activation = layer.quantizer and self.activation(layer.quantizer)
         return module
 
+    def stored(self, layer: Layer, *, pruned: bool) -> Weighted:
+        """The layer as the file has it."""
+        module = self.weighted(layer, *(self.constants[name] for name in layer.step.inputs[1:]))
+        unrounded, scale = (self.constants[name] for name in layer.weights.inputs[:2])
+        module.scale.copy_(scale.view_as(module.scale))
+        if pruned:
+            module.mask.copy_(unrounded != 0)
+        return module
+
     def _bits(self, weights: Step) -> int:
         return int(self.constants[weights.inputs[3]]) if weights.op == "Quant" else 1
 
     def _read(self, step: Step) -> None:
         if step.op in _QUANTIZERS and step.inputs[0] in self.constants:
             weight, scale = (self.constants[name] for name in step.inputs[:2])
-            top = (1 << self._bits(step) - 1) - 1
-            levels = (weight / scale).round().clamp(-top, top) if top else 1 - 2 * (weight < 0)
-            self.constants[step.output], self._weights[step.output] = levels * scale, step
+            self.constants[step.output] = on_levels(weight, scale, self._bits(step))
+            self._weights[step.output] = step
             return
         self.steps.append(step)
         sources = [name for name in step.inputs if name not in self.constants]
@@ -112,14 +145,19 @@ class Graph:
         """Only sums from one quantizer to the next can be made exact again after training."""
         if step.op not in ("Conv", "Gemm") or step.inputs[1] not in self._weights:
             return None
-        last = step
-        while len(readers := self._readers[last.output]) == 1 and last.op != "Quant":
-            if readers[0].op not in ("Relu", "Quant", "Flatten", "Reshape", "Squeeze"):
-                break
-            last = readers[0]
         if step.inputs[0] not in self.grids:
             return None
-        if last.op == "Quant":
-            return Layer(step, self._weights[step.inputs[1]], last, last.output)
-        is_head = last.output == self.output and not prod(step.shape[1:]) > 1
-        return Layer(step, self._weights[step.inputs[1]], None, last.output) if is_head else None
+        weights, chain = self._weights[step.inputs[1]], [step]
+        if step.output == self.output:
+            return Layer(step, weights, None, ())
+        while chain[-1].op != "Quant":
+            readers = self._readers[chain[-1].output]
+            if len(readers) != 1 or readers[0].op not in ("Relu", "Quant"):
+                return None
+            chain += readers
+        return Layer(step, weights, chain[-1], tuple(link.output for link in chain))
+
+
+def on_levels(weight: Tensor, scale: Tensor, bits: int) -> Tensor:
+    top = (1 << bits - 1) - 1
+    return scale * ((weight / scale).round_().clamp_(-top, top) if top else 1 - 2 * (weight < 0))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -17,6 +18,20 @@ Network = nn.Module
 Inputs = Tensor
 
 _VALUES_PER_PASS = 1 << 18  # Keeps activations near the cache.
+
+
+class Lessons(Protocol):
+    """What the training loop needs. `validate` gives an accuracy, or NaN if it has no frames."""
+
+    @property
+    def batches(self) -> Callable[[int], Iterable[Batch]]: ...
+
+    @property
+    def steps_per_epoch(self) -> int: ...
+
+    def inputs(self, frames: NDArray[np.float32]) -> Tensor: ...
+
+    def validate(self, network: nn.Module) -> float: ...
 
 
 @dataclass(frozen=True, kw_only=True)

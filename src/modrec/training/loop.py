@@ -17,7 +17,7 @@ from modrec.errors import InputError, ModrecError
 from modrec.progress import log, progress
 from modrec.training import cluster
 from modrec.training.checkpoint import load_tensors, save_tensors
-from modrec.training.feed import Feed, rotated
+from modrec.training.feed import Lessons, rotated
 from modrec.training.layout import ChannelsLast
 from modrec.training.optimizer import Groups, Optimizer, decay_groups
 from modrec.training.settings import TrainSettings
@@ -42,7 +42,7 @@ class _Position:
 
 def fit(
     network: nn.Module,
-    feed: Feed,
+    feed: Lessons,
     settings: TrainSettings,
     *,
     seed: int,
@@ -100,9 +100,10 @@ def fit(
             at.history.append({"loss": mean_loss, "validation_accuracy": accuracy})
             at.summed_loss = 0.0
             saved = save()
+            validated = "" if math.isnan(accuracy) else f", validation accuracy {accuracy:.1%}"
             log.info(
-                "%s: epoch %d of %d, loss %.3f, validation accuracy %.1f%%",
-                *(name, epoch + 1, settings.epochs, mean_loss, 100 * accuracy),
+                "%s: epoch %d of %d, loss %.3f%s",
+                *(name, epoch + 1, settings.epochs, mean_loss, validated),
             )
     # Batch norm's statistics are each process's own until here.
     network.load_state_dict(cluster.from_first(network.cpu().eval().state_dict()))
