@@ -68,6 +68,13 @@ class FrontEndSettings(Settings):
         return FrontEnd(length=length, level=level, low=-high, high=high, **features)
 
 
+class BurstSettings(Settings):
+    """The confidence in a burst's label is fitted to this many captures of the preset."""
+
+    captures: Annotated[int, Field(ge=20, le=1_000_000)] = 4_000
+    rarer: dict[str, Annotated[float, Field(ge=1, le=1e4)]] = Field(default_factory=dict)
+
+
 class VerifySettings(Settings):
     frames: Annotated[int, Field(ge=2, le=100_000)] = 1_000
 
@@ -106,8 +113,17 @@ class Recipe(Source):
     meta: MetaSettings | None = None
     distill: DistillSettings | None = None
     quantize: QuantizeSettings = QuantizeSettings()
+    bursts: BurstSettings | None = None
     verify: VerifySettings = VerifySettings()
     build: BuildOptions = BuildOptions()
+
+    @model_validator(mode="after")
+    def _can_be_calibrated(self) -> Self:
+        if self.bursts and self.signals and not self.data.path:
+            preset = self.signals.resolve()
+            if preset.medium != "radio":
+                raise ValueError("[bursts] needs a radio preset; remove the table")
+        return self
 
     @model_validator(mode="after")
     def _trains_one_way(self) -> Self:

@@ -135,9 +135,17 @@ class _Stages:
     def export(self) -> None:
         def write(_: Path) -> dict[str, Any]:
             self.networks.export(self.folder.path / MODEL_FILE)
+            if bursts and isinstance(self.frames, PresetData):
+                from modrec.flow.calibration import calibrate
+
+                calibrate(
+                    self.folder.path / MODEL_FILE, self.frames.preset, bursts, self.recipe.seed
+                )
             return {"model": MODEL_FILE}
 
-        inputs = [self.folder.record.stages["quantize"].inputs, self._files("quantize")]
+        bursts = self.recipe.bursts
+        inputs: list[Any] = [self.folder.record.stages["quantize"].inputs, self._files("quantize")]
+        inputs += [bursts.model_dump()] if bursts else []
         before = self.folder.record.stages.get("export")
         self._stage("export", inputs, [MODEL_FILE], write)
         if before and before.files != self._files("export"):

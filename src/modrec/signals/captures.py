@@ -11,6 +11,7 @@ from scipy import fft
 from modrec.signals.presets import Preset
 from modrec.signals.synthesis import synthesise
 
+_FIRST_FRAME = 1 << 62  # Far from any frame that a run trains or tests on.
 _LENGTHS = (1024, 2048, 4096, 8192, 16384, 32768)
 _STRETCH = (0.3, 6)
 _SNR_DB = (6, 36)  # Over the noise in an eighth of the preset's band, which is Es/N0 at 8 samples.
@@ -41,7 +42,7 @@ def synthetic_capture(preset: Preset, seed: int, index: int) -> Scene:
             "channel": tuple(channel),
         }
     )
-    planes = synthesise(clean, seed, index, 1).x[0]
+    planes = synthesise(clean, seed, _FIRST_FRAME + index, 1).x[0]
     spectrum = fft.fft(planes[0] + 1j * planes[1])
     frequencies = fft.fftfreq(len(spectrum))
     order = np.argsort(np.abs(frequencies))

@@ -4,9 +4,24 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 NOISE, UNKNOWN = "noise", "unknown"
+
+
+class Evidence(NamedTuple):
+    """The best guess, even for a burst that is called `unknown`."""
+
+    label: str
+    share: float
+    """Its mean probability over the frames, among the classes that could be chosen."""
+    known: NDArray[np.float64]
+    right: NDArray[np.float64]
+    """With `known`, the signs that a profile's weights apply to."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,10 +40,11 @@ class Burst:
     confidence: float
     frames: int
     """How many frames the model saw."""
+    evidence: Evidence | None = field(default=None, compare=False, repr=False)
 
     @property
     def energy(self) -> float:
-        """In units of the noise's density. A signal that hides the noise counts as 30 dB over it."""
+        """In units of the noise's density. A signal that hides the noise counts as 30 dB."""
         snr_db = 30 if self.snr_db is None else self.snr_db
         return self.length * self.bandwidth * 10 ** (snr_db / 10)
 

@@ -47,12 +47,15 @@ def _piece(region: Region, rows: Powers, background: Powers, floor: Floor, lengt
     first = max(region.on[0] - 1, 0) * ROWS_PER_CELL
     levels = rows[first : (region.on[-1] + 2) * ROWS_PER_CELL, inner].sum(axis=1)
     levels -= background[inner].sum()
-    start, last = first + np.flatnonzero(levels >= min(region.power / 4, levels.max()))[[0, -1]]
+    faintest = max(region.power / 100, 16 * background[inner].sum() / len(inner) ** 0.5)
+    lit = levels >= min(faintest, region.power / 4, levels.max())
+    start, last = first + np.flatnonzero(lit)[[0, -1]]
     return Piece(
         start=min(int(start) * BINS, length - 1),
         stop=length if last + 1 == len(rows) else min(int(last + 1) * BINS, length),
         skirts=region.band,
         core=core,
+        room=(0, 0) if region.clipped else (0.5, 0.5),  # Harmonics lie all about.
         power=region.power / BINS,
         noise=None if floor.hidden else float(np.median(floor.noise[region.bins % BINS])),
         gap=region.gap,

@@ -14,7 +14,7 @@ _LINE_BINS = 3.2  # A region with its power in so few bins is a tone, for all th
 
 
 def absorb(kept: Region, new: Region, block: Samples) -> bool:
-    """Whether `new` comes from the same transmitter. If it is a part of the signal, it is joined."""
+    """Whether `new` is from the same transmitter. If it is part of the signal, it is joined."""
     within = (new.on >= kept.on[0] - 1) & (new.on <= kept.on[-1] + 1)
     if within.mean() < 0.7:
         return False

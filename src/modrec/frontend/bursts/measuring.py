@@ -25,7 +25,7 @@ class Measures:
     reach: float
     """`width`, or more for pulses, whose edges lie further out than their power."""
     bandwidth: float
-    """What holds 99%, or at most twice `reach`."""
+    """What holds 99%, or at most three times `width`."""
     snr_db: float | None
     is_symbols: bool
     is_carrier: bool
@@ -45,8 +45,8 @@ def measure(spectrum: Samples, length: int, piece: Piece, noise: float) -> Measu
         for share in (0.9, 0.97, 0.99)
     )
     centre, width = 0.0 if piece.baseband else float(core.mean()), float(np.ptp(core))
-    reach = min(max(width, float(np.ptp(wide)) / 1.5), 4 * width)
-    bandwidth = min(float(np.ptp(widest)), 2 * reach)
+    reach = min(max(width, float(np.ptp(wide)) / 1.5), 1.3 * width)
+    bandwidth = min(float(np.ptp(widest)), 3 * width)
     is_carrier = reach * length < _FEWEST_CYCLES or float(density.sum()) < total / 200
     is_symbols = width > _FULL_BAND and high - low > 0.95
     if is_symbols:

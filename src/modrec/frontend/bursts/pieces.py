@@ -43,7 +43,7 @@ class Piece:
         return self.core[1] - self.core[0]
 
     def mirrored(self) -> Piece:
-        """From the upper half of a real signal's spectrum. One on no carrier gets its lower half."""
+        """From the upper half of a real spectrum. A signal on no carrier gets its lower half."""
         if self.core[0] > max(self.core[1] / 5, 1.5 / BINS):
             below = max(min(self.room[0], 0.8 * self.skirts[0]), 0)
             return replace(self, room=(below, max(min(self.room[1], 0.5 - self.skirts[1]), 0)))

@@ -102,7 +102,8 @@ class Recogniser:
         kept = tuned[head:tail] if self._period else samples[first:last]
         frames = cut(kept, self._length, max(SAMPLES_JUDGED // self._length, 4))
         looks = min(len(kept) / self._length, len(frames))
-        label, confidence = self._judge.verdict(self._logits(frames), looks, piece.baseband)
+        evidence = self._judge.evidence(self._logits(frames), looks, piece.baseband)
+        label, confidence = self._judge.verdict(evidence)
         group = family(label)
         burst = Burst(
             start=start + first if margin else piece.start,
@@ -115,6 +116,7 @@ class Recogniser:
             family=group,
             confidence=confidence,
             frames=len(frames),
+            evidence=evidence,
         )
         return burst if is_signal(burst, tuned[head:tail], keyed, piece.steady) else None
 

@@ -117,7 +117,7 @@ def _skirts(spectrum: Powers, margin: Powers, peak: int) -> Places:
 
 
 def _longest_gap(rows: Powers, core: Places, cell: int) -> int:
-    """A set number of symbols or, if the signal there is a pulse of bare carrier, of such pulses."""
+    """So many symbols or, if the signal there is a pulse of bare carrier, so many pulses."""
     width = max(len(core) - _SPREAD, 1.5)
     level = rows[:, core].sum(axis=1)
     row = cell * ROWS_PER_CELL + int(level[cell * ROWS_PER_CELL :][:ROWS_PER_CELL].argmax())

@@ -30,7 +30,7 @@ def is_signal(burst: Burst, tuned: Samples, keyed: bool, steady: bool) -> bool:
     faint = burst.snr_db is not None and burst.snr_db < _SURE_SNR_DB
     if burst.label == NOISE or (burst.family == "carrier" and not keyed):
         return False
-    if faint and (burst.label == UNKNOWN or len(tuned) < _ENOUGH_SAMPLES[0]):
+    if faint and (burst.confidence < 0.5 or len(tuned) < _ENOUGH_SAMPLES[0]):
         return False
     if steady and (faint or burst.label == UNKNOWN):
         return False

@@ -67,7 +67,7 @@ def line_strengths(spectrum: Powers, group: int = 64) -> Powers:
 
 
 def occupied(spectrum: NDArray[np.floating], share: float) -> tuple[float, float]:
-    """The places, in bins from the first one's lower edge, that hold the middle `share` of power."""
+    """The ends of the middle `share` of the power, in bins from the first one's lower edge."""
     total = np.maximum.accumulate(np.concatenate([[0], np.cumsum(spectrum, dtype=np.float64)]))
     tail = (1 - share) / 2
     low, high = np.interp([tail * total[-1], (1 - tail) * total[-1]], total, np.arange(len(total)))

@@ -17,6 +17,7 @@ from modrec.frontend.bursts.spectra import BINS, CELL, Samples, spectrogram
 BLOCK = 1 << 17
 LONGEST_BURST = 1 << 22  # A longer signal is reported in parts.
 _DEEPEST_FADE = 150
+_FEWEST_SAMPLES = 32
 _SHORT = 8 * CELL  # Too little for a band to be judged by.
 
 
@@ -71,7 +72,7 @@ class Tracker:
         if not math.isfinite(peak):
             place = self.position + int(np.isfinite(block).argmin())
             raise InputError(f"sample {place} is NaN or infinite; check the sample type")
-        if not peak:
+        if not peak or len(block) < _FEWEST_SAMPLES:
             return []
         # A power of two keeps float32 in range at any gain, and changes nothing else.
         exponent = round(math.log2(peak) / 24) * 24

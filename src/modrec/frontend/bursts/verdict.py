@@ -6,70 +6,72 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit, softmax
 
-from modrec.frontend.bursts.burst import NOISE, UNKNOWN
+from modrec.frontend.bursts.burst import NOISE, UNKNOWN, Evidence
 from modrec.frontend.bursts.profile import Profile
-from modrec.frontend.classes import canonical, chosen_classes, family
+from modrec.frontend.classes import chosen_classes, family
 
-Doubles = NDArray[np.float64]
-
-_SUREST = 8.0  # One frame cannot speak against a class by more than this, in nats.
-_LIGHT_ONLY = ("ACO-OFDM", "DCO-OFDM")
-_LIGHT_FAMILIES = ("on-off", "pulse-time", "noise", "irregular")
-# Light cannot be negative, so what is PAM to an optical engineer is ASK to the model.
+_LEAST_CONFIDENCE = 0.25
+_TINY = 1e-5
+LIGHT_ONLY = ("ACO-OFDM", "DCO-OFDM")
+_LIGHT_FAMILIES = ("on-off", "pulse-time", "noise", "other")
+# Light cannot be negative, so what is PAM to an optical engineer is ASK to a radio model.
 _IN_LIGHT = {"4ASK": "4PAM", "8ASK": "8PAM"}
-
-
-def log_probabilities(logits: NDArray[np.floating]) -> Doubles:
-    shifted = logits.astype(np.float64) - logits.max(axis=1, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
 
 
 class Judge:
     """Chooses among a model's classes. With `only`, it chooses among those, and always chooses."""
 
     def __init__(self, classes: Sequence[str], profile: Profile, only: Sequence[str]) -> None:
-        self._classes, self._profile, self._narrowed = tuple(classes), profile, bool(only)
-        self._families = np.array([family(name) for name in classes])
-        self._general = "irregular" in self._families
-        self._chosen = self._families != "irregular"
-        if only:
-            self._chosen = np.isin(range(len(classes)), chosen_classes(only, classes))
-            self._chosen |= self._families == "noise"
-
-    def names(self, light: bool) -> dict[int, str]:
-        """The classes that may be chosen. `light` is for an intensity that is on no carrier."""
-        names = dict(enumerate(self._classes))
-        if self._general and light:
-            wanted = {canonical(self._classes[i]) for i in np.flatnonzero(self._chosen)}
-            names = {
+        self._profile, self._narrowed = profile, bool(only)
+        families = [family(name) for name in classes]
+        self._irregular = np.array(families) == "irregular"
+        wanted = {classes[place] for place in chosen_classes(only, classes)}
+        wanted |= {name for name in classes if family(name) == "noise"}
+        wanted -= {name for name in classes if family(name) == "irregular" and not only}
+        radio = {place: name for place, name in enumerate(classes) if name in wanted}
+        light = radio
+        if self._irregular.any():  # A general model, which has the classes of both media.
+            light = {
                 place: _IN_LIGHT.get(name, name)
-                for place, name in names.items()
-                if name in (*_IN_LIGHT, *_LIGHT_ONLY, "Rect") or family(name) in _LIGHT_FAMILIES
+                for place, name in enumerate(classes)
+                if {name, _IN_LIGHT.get(name)} & wanted
+                and (name in (*_IN_LIGHT, *LIGHT_ONLY, "Rect") or family(name) in _LIGHT_FAMILIES)
             }
-            names = {i: name for i, name in names.items() if self._chosen[i] or name in wanted}
-            if len(names) > 1:
-                return names
-        skipped = _LIGHT_ONLY if self._general and not self._narrowed else ()
-        return {i: n for i, n in enumerate(self._classes) if self._chosen[i] and n not in skipped}
+            light = light if len(light) > 1 else radio
+            radio = {i: name for i, name in radio.items() if only or name not in LIGHT_ONLY}
+        self._choices = {False: radio, True: light}
 
-    def signs(self, logits: NDArray[np.floating], looks: float, light: bool) -> tuple[str, Doubles]:
-        names = self.names(light)
-        places = list(names)
-        each = log_probabilities(logits)
-        mean = np.maximum(each, -_SUREST).mean(axis=0)
-        order = np.argsort(-mean[places], kind="stable")
-        best = places[order[0]]
-        margin = mean[best] - mean[places[order[1]]] if len(order) > 1 else _SUREST
-        odd = mean[self._families == "irregular"].max(initial=-_SUREST)
-        return names[best], np.array(
-            [1, mean[best], margin, np.log(looks), odd, np.sqrt(margin * looks**0.5)]
+    def evidence(self, logits: NDArray[np.floating], looks: float, light: bool) -> Evidence:
+        """`looks` is the burst's length in frames. `light` is for an intensity on no carrier."""
+        names = list(self._choices[light].values())
+        each = logits[:, list(self._choices[light])].astype(np.float64)
+        if not (light or self._narrowed):
+            each -= np.log([self._profile.rarer.get(name, 1) for name in names])
+        shares = softmax(each, axis=1).mean(axis=0)
+        best, (second, first) = int(shares.argmax()), np.sort(np.append(shares, 0))[-2:]
+        odd = softmax(logits.astype(np.float64), axis=1)[:, self._irregular].sum(axis=1)
+        lead, length = np.log((first + _TINY) / (second + _TINY)), np.log(looks)
+        oddness = _log_odds(odd.mean())
+        return Evidence(
+            label=names[best],
+            share=float(first),
+            known=np.array([1, oddness, length, oddness * np.log1p(looks)]),
+            right=np.array([1, _log_odds(first), length, np.sqrt(lead * np.sqrt(looks))]),
         )
 
-    def verdict(self, logits: NDArray[np.floating], looks: float, light: bool) -> tuple[str, float]:
-        """`looks` is the burst's length in frames."""
-        name, signs = self.signs(logits, looks, light)
-        confidence = float(np.exp(signs[1]))
-        if family(name) == "noise":
-            return NOISE, confidence
-        return name if confidence > 0.25 or self._narrowed else UNKNOWN, confidence
+    def verdict(self, evidence: Evidence) -> tuple[str, float]:
+        """An `unknown` keeps the confidence of the best guess, which was too low to give."""
+        if family(evidence.label) == "noise":
+            return NOISE, evidence.share
+        if self._narrowed or not self._profile.known:
+            return evidence.label, evidence.share
+        known = expit(evidence.known @ self._profile.known)
+        confidence = float(known * expit(evidence.right @ self._profile.right))
+        named = known > 0.5 and confidence > _LEAST_CONFIDENCE
+        return evidence.label if named else UNKNOWN, confidence
+
+
+def _log_odds(probability: float) -> float:
+    return float(np.log((probability + _TINY) / (1 - probability + _TINY)))

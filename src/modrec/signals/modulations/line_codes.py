@@ -18,13 +18,15 @@ _LEVELS = as_table(CONSTELLATIONS["OOK"])
 
 def _words(code: str, bits: np.ndarray, draws: Draws) -> tuple[np.ndarray | float, ...]:
     """The chips for which each bit is off, then on, then off again."""
-    long = draws.within((1.8, 4))[:, None]
+    long, pause = draws.within((1.8, 4))[:, None], draws.within((1, 6))[:, None]
+    whole = draws.index(2)[:, None] == 1  # Many transmitters count whole chips.
+    long, pause = np.where(whole, np.rint(long), long), np.where(whole, np.rint(pause), pause)
     if code == "manchester":
         return bits, 1, 1 - bits
     if code == "return-to-zero":
         return 0, bits, long - bits
     if code == "pulse-distance":
-        return 0, 1, draws.within((1, 8))[:, None] * (1 + bits)
+        return 0, 1, pause + bits * np.where(draws.index(2)[:, None], pause, long - 1)
     if code == "pulse-width":
         width = 1 + (long - 1) * bits
         return 0, width, np.where(draws.index(3)[:, None], long + 1 - width, 1)
@@ -64,8 +66,8 @@ def on_off(waveform: Waveform, draws: Draws, length: int) -> Floats:
     x = np.zeros((len(draws), 2, length), np.float32)
     x[:, 0] = key
     kernels.low_pass(x, np.exp(-1 / (draws.within((0.2, 1.5)) * waveform.samples_per_symbol[1])))
-    pull = draws.within(waveform.key_chirp) * (2 * draws.index(2) - 1)
-    restart = draws.within((0, 0.1)) * (pull != 0) * draws.index(2)
+    pull = draws.within(waveform.key_chirp) * (draws.index(3) - 1)
+    restart = draws.within((0, 0.1)) * (draws.index(3) == 0)
     frequency = (key - x[:, 0]) * key * pull[:, None] + (1 - key) * restart[:, None]
     x[:, 0] = key / np.sqrt(np.maximum(np.mean(key**2, axis=1, keepdims=True), 1e-6))
     kernels.rotate(x, np.cumsum(frequency, axis=1, dtype=np.float32))
