@@ -10,7 +10,7 @@ from modrec.frontend.bursts.floor import Floor
 from modrec.frontend.bursts.kinship import absorb
 from modrec.frontend.bursts.lines import steady_pieces
 from modrec.frontend.bursts.pieces import Band, Piece, core_of, overlap
-from modrec.frontend.bursts.regions import Region, regions
+from modrec.frontend.bursts.regions import DYNAMIC_RANGE, Region, regions
 from modrec.frontend.bursts.spectra import BINS, ROWS_PER_CELL, Powers, Samples
 
 
@@ -23,17 +23,18 @@ def find_pieces(block: Samples, rows: Powers, cells: Powers, floor: Floor) -> li
         if not any(absorb(kept, region, block) for kept in found):
             found.append(region)
     # A join can bring two that were far apart within reach.
-    for region in sorted(found, key=lambda one: one.power):
-        others = (kept for kept in found if kept is not region and kept.power >= region.power)
-        if any(
-            overlap(kept.band, region.band) > -0.1 and absorb(kept, region, block)
-            for kept in others
-        ):
-            found = [kept for kept in found if kept is not region]
-    pieces = [_piece(region, rows, background, floor, len(block)) for region in found]
+    joined: list[Region] = []
+    for region in sorted(found, key=lambda one: -one.power * len(one.on)):
+        near = (kept for kept in joined if overlap(kept.band, region.band) > -0.1)
+        if not any(absorb(kept, region, block) for kept in near):
+            joined.append(region)
+    pieces = [_piece(region, rows, background, floor, len(block)) for region in joined]
     for line in steady_pieces(block, floor):
         crossing = [piece for piece in pieces if overlap(piece.skirts, line.skirts) > 0]
-        if all(piece.power < line.power for piece in crossing):
+        drowned = line.power * DYNAMIC_RANGE / 4 < sum(piece.energy for piece in pieces) / len(
+            block
+        )
+        if not drowned and all(piece.power < line.power for piece in crossing):
             own = [
                 piece for piece in crossing if overlap(piece.core, line.skirts) > piece.width / 2
             ]

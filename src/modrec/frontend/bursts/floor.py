@@ -16,7 +16,6 @@ from modrec.frontend.bursts.spectra import (
     Powers,
     Samples,
     around,
-    power,
     without_humps,
 )
 from modrec.frontend.bursts.structure import has_cycles, is_flat_topped
@@ -42,14 +41,14 @@ class Floor:
     """A signal fills the band all the time, so `noise` is only a level far below it."""
 
 
-def find_floor(block: Samples, cells: Powers, real: bool, earlier: Floor | None) -> Floor:
+def find_floor(block: Samples, cells: Powers, earlier: Floor | None) -> Floor:
     """The `earlier` block's floor stands if this one shows too little of its own."""
     clipped = _clipped_cells(block, len(cells))
     # A signal that overflows the converter squeezes the noise and spurs out, and adds harmonics.
     unclipped = np.sum(~clipped)
     if earlier and unclipped < _ENOUGH_CELLS:
         return replace(earlier, clipped=clipped)
-    enough = unclipped >= min(_ENOUGH_CELLS // 2, len(cells))
+    enough = unclipped >= _ENOUGH_CELLS // 2
     sound = cells[~clipped] if enough and clipped.any() else cells
     rank = int(_QUIET_SHARE * len(sound))
     least = np.float32(max(cells.max() / _DYNAMIC_RANGE, 1e-30))
@@ -60,7 +59,7 @@ def find_floor(block: Samples, cells: Powers, real: bool, earlier: Floor | None)
     noise = without_humps(smooth, _WIDEST_HUMP)
     top, bottom = noise.max(), np.partition(smooth, BINS // 20)[BINS // 20]
     hidden = False
-    if top > 10 * least and _is_signal(block, cells, quiet, smooth, top / bottom, top, real):
+    if top > 10 * least and _is_signal(block, cells, quiet, smooth, top / bottom, top):
         hidden = bool(top < 4 * bottom)
         noise = np.full_like(noise, top / 1000) if hidden else np.minimum(noise, bottom)
     alone = broad < np.maximum(2.5 * noise, around(quiet, _WIDEST_LINE).max(axis=1) * 1e-4)
@@ -74,13 +73,12 @@ def _is_signal(
     smooth: Powers,
     rise: float,
     top: float,
-    real: bool,
 ) -> bool:
     """Whether the wide, steady level `top`, which is `rise` times the lowest, is no noise."""
     if rise > 4 and np.sum((smooth > top / 2) & (smooth < 2 * top)) < _LEAST_PLATEAU:
         return True  # It is where the slopes of one peak cross that level.
     passed = (around(quiet, 3).max(axis=1) < 6 * top) & ((smooth > top / 8) | (rise < 4))
-    return (has_cycles if rise > 10 else is_flat_topped)(_quietest(block, cells, passed), real)
+    return (has_cycles if rise > 10 else is_flat_topped)(_quietest(block, cells, passed))
 
 
 def _clipped_cells(block: Samples, count: int) -> NDArray[np.bool_]:
@@ -98,12 +96,11 @@ def _order_bias(share: float) -> np.float32:
 
 
 def _quietest(block: Samples, cells: Powers, bins: NDArray[np.bool_]) -> Samples:
-    """The stretch with the least power, through a filter that passes `bins`, at unit power."""
+    """The stretch with the least power, through a filter that passes `bins`."""
     count = min(len(cells), _CELLS_EXAMINED)
     first = int(np.convolve(cells.sum(axis=1), np.ones(count), "valid").argmin())
     samples = block[first * CELL : (first + count) * CELL]
     if not bins.all():
         place = (np.arange(len(samples)) * BINS + len(samples) // 2) // len(samples) % BINS
         samples = fft.ifft(fft.fft(samples) * bins[place])
-    samples = samples - samples.mean()
-    return samples / np.sqrt(max(power(samples).mean(), np.float32(1e-30)))
+    return samples

@@ -20,11 +20,14 @@ def absorb(kept: Region, new: Region, block: Samples) -> bool:
         return False
     weaker = kept.power / max(new.power, 1e-30)
     apart = -overlap(kept.band, new.band) * BINS
-    if weaker > DYNAMIC_RANGE or (weaker > 2 and apart < -0.6 * len(new.bins)):
+    inside = apart < -0.6 * len(new.bins) and (weaker > 2 or 3 * len(new.bins) > len(kept.bins))
+    if weaker > DYNAMIC_RANGE or inside:
         return True
     if weaker > 10 and len(new.on) <= 3:
         return True  # The click as it starts or stops.
     together = abs(new.on[0] - kept.on[0]) <= 1 and abs(new.on[-1] - kept.on[-1]) <= 1
+    if together and weaker > DYNAMIC_RANGE / 4:
+        return True
     if kept.clipped and weaker > 4:
         return True  # Clipping makes harmonics, and spoils whatever else is there.
     lower = new.spectrum.max() < kept.spectrum.max() / 12

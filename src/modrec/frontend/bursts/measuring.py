@@ -44,7 +44,10 @@ def measure(spectrum: Samples, length: int, piece: Piece, noise: float) -> Measu
         (first - 0.5 + group * np.array(occupied(density, share))) / size
         for share in (0.9, 0.97, 0.99)
     )
-    centre, width = 0.0 if piece.baseband else float(core.mean()), float(np.ptp(core))
+    width = float(np.ptp(core))
+    # Echoes tilt a spectrum, but do not move its edges, if it has sharp ones.
+    edges = next(band for band in (widest, wide, core) if np.ptp(band) <= 1.5 * width)
+    centre = 0.0 if piece.baseband else float(edges.mean())
     reach = min(max(width, float(np.ptp(wide)) / 1.5), 1.3 * width)
     bandwidth = min(float(np.ptp(widest)), 3 * width)
     is_carrier = reach * length < _FEWEST_CYCLES or float(density.sum()) < total / 200

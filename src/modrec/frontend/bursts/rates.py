@@ -7,13 +7,14 @@ from scipy import fft
 
 from modrec.frontend.bursts.spectra import Samples, line_strengths, power
 
+_FEWEST_SYMBOLS = 20
 _CHANCE = 9  # Noise passes for a line once in e^9 bursts.
 
 
 def symbol_rate(samples: Samples, lowest: float, highest: float) -> float | None:
     """In cycles a sample, or None if no line stands out between the limits."""
     size = len(samples)
-    first, last = max(int(lowest * size), 6), min(int(highest * size), size // 2 - 2)
+    first, last = max(int(lowest * size), _FEWEST_SYMBOLS), min(int(highest * size), size // 2 - 2)
     if last - first < 16:
         return None
     turns = samples * np.roll(samples, 1).conj()
@@ -24,7 +25,7 @@ def symbol_rate(samples: Samples, lowest: float, highest: float) -> float | None
     spectra = fft.rfft(features)[:, first - 1 : last + 2]
     # The difference of two neighbours catches a line that falls between them.
     heights = np.maximum(power(spectra[:, 1:]), power(np.diff(spectra)) / 2)
-    strengths = np.stack([line_strengths(row) for row in heights])
+    strengths = np.stack([line_strengths(row, min(12 + len(row) // 40, 64)) for row in heights])
     feature, place = np.unravel_index(strengths.argmax(), strengths.shape)
     needed, best = np.log(strengths.size) + _CHANCE, strengths[feature, place]
     if best < needed:

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from modrec.errors import InputError
-from modrec.frontend.bursts.burst import Burst
+from modrec.frontend.bursts.burst import NOISE, UNKNOWN, Burst
 from modrec.frontend.bursts.cutting import cut, trimmed
 from modrec.frontend.bursts.pieces import Piece
 from modrec.frontend.bursts.profile import Profile
 from modrec.frontend.bursts.screening import is_signal, may_be_signal
 from modrec.frontend.bursts.spectra import BINS, Samples, wrapped
+from modrec.frontend.bursts.structure import is_flat_topped
 from modrec.frontend.bursts.tracking import BLOCK, Tracker
 from modrec.frontend.bursts.tuning import NOMINAL_WIDTH, tune
 from modrec.frontend.bursts.verdict import Judge
@@ -104,6 +105,8 @@ class Recogniser:
         looks = min(len(kept) / self._length, len(frames))
         evidence = self._judge.evidence(self._logits(frames), looks, piece.baseband)
         label, confidence = self._judge.verdict(evidence)
+        if label == NOISE and keyed and is_flat_topped(tuned[head:tail]):
+            label, confidence = UNKNOWN, 0.0  # Whatever the model says, noise is not like that.
         group = family(label)
         burst = Burst(
             start=start + first if margin else piece.start,
@@ -118,7 +121,9 @@ class Recogniser:
             frames=len(frames),
             evidence=evidence,
         )
-        return burst if is_signal(burst, tuned[head:tail], keyed, piece.steady) else None
+        return (
+            burst if is_signal(burst, piece, samples[first:last], tuned[head:tail], keyed) else None
+        )
 
     def _stretch(self, piece: Piece, period: float) -> tuple[int, int, int]:
         """The samples to judge, and the margin about them if they are the whole burst."""

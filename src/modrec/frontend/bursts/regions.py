@@ -124,5 +124,5 @@ def _longest_gap(rows: Powers, core: Places, cell: int) -> int:
     dark = np.concatenate([[-1], np.flatnonzero(level < level[row] / 8), [len(level)]])
     after = int(np.searchsorted(dark, row))
     pulse = dark[after] - dark[after - 1] - 1
-    pulse *= pulse * width < _PULSE_AREA
+    pulse *= pulse * width < _PULSE_AREA and 1 < after < len(dark) - 1  # Not cut by the block.
     return int(min(BINS * max(_GAP_SYMBOLS / width, _GAP_PULSES * pulse), LONGEST_GAP))

@@ -9,9 +9,11 @@ import numpy as np
 
 from modrec.frontend.bursts.burst import NOISE, UNKNOWN, Burst
 from modrec.frontend.bursts.measuring import Measures
-from modrec.frontend.bursts.spectra import Samples, power
-from modrec.frontend.bursts.structure import has_prefix
+from modrec.frontend.bursts.pieces import Piece
+from modrec.frontend.bursts.spectra import Samples
+from modrec.frontend.bursts.structure import has_cycles, has_prefix, is_flat_topped
 
+_SYMBOL_FAMILIES = ("on-off", "ASK", "PSK", "APSK", "QAM", "pulse-time")
 _LEAST_SNR_DB = 2
 _SURE_SNR_DB = 8
 _SPUR_SNR_DB = 22
@@ -26,15 +28,19 @@ def may_be_signal(found: Measures, keyed: bool) -> bool:
     return snr_db > (_SPUR_SNR_DB if found.is_lines and not keyed else _LEAST_SNR_DB)
 
 
-def is_signal(burst: Burst, tuned: Samples, keyed: bool, steady: bool) -> bool:
+def is_signal(burst: Burst, piece: Piece, received: Samples, tuned: Samples, keyed: bool) -> bool:
     faint = burst.snr_db is not None and burst.snr_db < _SURE_SNR_DB
     if burst.label == NOISE or (burst.family == "carrier" and not keyed):
         return False
     if faint and (burst.confidence < 0.5 or len(tuned) < _ENOUGH_SAMPLES[0]):
         return False
-    if steady and (faint or burst.label == UNKNOWN):
+    if piece.steady and (faint or burst.label == UNKNOWN):
         return False
-    # Without its prefix, OFDM is the same as a band of noise.
-    if burst.label == "OFDM" and (faint or (len(tuned) > _ENOUGH_SAMPLES[1] and not keyed)):
-        return has_prefix(tuned / np.sqrt(power(tuned).mean()))
+    # Without its prefix, OFDM is a band of noise; and clicks and steps of gain fill the whole band.
+    if burst.bandwidth == 1 and burst.family not in _SYMBOL_FAMILIES:
+        ofdm = burst.family == "OFDM" and len(received) > _ENOUGH_SAMPLES[0]
+        return not faint and (is_flat_topped(received) or (ofdm and has_prefix(received)))
+    doubtful = burst.label == "OFDM" or burst.confidence < 0.5
+    if doubtful and (faint or (len(tuned) > _ENOUGH_SAMPLES[1] and not keyed)):
+        return has_cycles(tuned)
     return True

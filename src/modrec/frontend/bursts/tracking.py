@@ -79,7 +79,7 @@ class Tracker:
         block = np.ldexp(values, -exponent).view(np.complex64) if exponent else block
         rows, cells = spectrogram(block)
         scale = 4.0**exponent
-        floor = find_floor(block, cells, self._real, self._floors.get(exponent))
+        floor = find_floor(block, cells, self._floors.get(exponent))
         self._floors = {exponent: floor}
         if self._real:  # The lower half of the spectrum only mirrors the upper.
             cells[:, BINS // 2 + 1 :] = floor.lines[BINS // 2 + 1 :] = 0
