@@ -110,7 +110,9 @@ def main() -> None:
             for _ in range(10):
                 with short.open("rb") as part:
                     shutil.copyfileobj(part, file)
-        subprocess.run([*classify, small], check=True, capture_output=True)  # Caches the kernels.
+        # This caches the kernels, and the bytecode that pip leaves when it installs.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        subprocess.run([*classify, small], check=True, capture_output=True)
 
         count = 10 * options.samples
         print(f"{'':24}{'Samples':>13}{'Wall, s':>9}{'CPU, s':>9}{'Million/s':>12}{'Peak MB':>10}")

@@ -48,6 +48,17 @@ def atomic_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
+def can_write(path: Path) -> bool:
+    """Whether `atomic_file` could put a file there, without overriding a read-only one."""
+    folder = nearest_folder(path)
+    places = (folder, path) if path.exists() else (folder,)
+    return folder.is_dir() and not path.is_dir() and all(os.access(p, os.W_OK) for p in places)
+
+
+def nearest_folder(path: Path) -> Path:
+    return next(parent for parent in path.absolute().parents if parent.exists())
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic_file(path) as scratch:
         scratch.write_text(text, encoding="utf-8")

@@ -168,9 +168,11 @@ def test_memory_does_not_grow_with_the_file(model, tmp_path):
     ("arguments", "message"),
     [
         (["missing.cu8"], "does not exist"),
+        ([Path(__file__).parent], "one recording at a time"),
         (["FILE", "--only", "QPSK,Morse"], "Morse"),
         (["FILE", "--model", "nobody"], "nobody"),
         (["FILE", "--picture", "x.bmp"], ".png"),
+        (["FILE", "--picture", f"{__file__}/x.png"], "cannot write"),
         (["FILE", "--centre-frequency", "nan"], "number of hertz"),
         (["FILE", "--in-place", "--annotations", "x.sigmf-meta"], "give one"),
         (["-"], "--format cu8"),

@@ -8,7 +8,7 @@ from scipy.io import wavfile
 
 from modrec.datasets import annotations
 from modrec.datasets.annotations import Annotator
-from modrec.datasets.opening import open_capture
+from modrec.datasets.opening import open_capture, open_frames
 from modrec.datasets.options import ReadOptions
 from modrec.errors import InputError
 from tests.support.captures import burst, encoded, scene
@@ -144,6 +144,22 @@ def test_indices_count_from_the_recordings_offset(tmp_path):
     written = annotate(path)
     assert json.loads(written.read_text())["annotations"][0]["core:sample_start"] == 7100
     assert open_capture(written).annotations[0].start == 100
+
+
+def test_extensions_as_early_recorders_list_them_are_kept(tmp_path):
+    written = annotate(write_sigmf(tmp_path / "x", SAMPLES, extensions={"antenna": "optional"}))
+    assert json.loads(written.read_text())["global"]["core:extensions"].keys() == {
+        "antenna",
+        "modrec",
+    }
+
+
+def test_guesses_do_not_become_the_labels_of_a_class_folder(tmp_path):
+    (tmp_path / "8PSK").mkdir()
+    SAMPLES.tofile(path := tmp_path / "8PSK" / "x.cf32")
+    annotate(path, [burst(0, len(SAMPLES))])
+    frames = open_frames(tmp_path, default_length=100)
+    assert (frames.classes, len(frames)) == (("8PSK",), 20)
 
 
 def test_other_files_are_not_replaced(recording, tmp_path):

@@ -38,8 +38,10 @@ def test_a_stream_of_any_length_fits_the_same_memory_and_gaps_stay_empty():
     assert filled[0] and filled[-1] and filled.sum() == 2
 
 
-@pytest.mark.parametrize("count", [0, 1, 500])
-def test_every_burst_has_a_box_and_no_caption_covers_another(count):
+@pytest.mark.parametrize(
+    ("count", "fewest", "most"), [(0, 0, 0), (1, 1, 1), (60, 15, 60), (500, 2, 2)]
+)
+def test_every_burst_has_a_box_and_no_caption_covers_another(count, fewest, most):
     spectrogram, rng = Spectrogram(len(scene())), np.random.default_rng(0)
     spectrogram.add(0, scene())
     bursts = [
@@ -50,7 +52,7 @@ def test_every_burst_has_a_box_and_no_caption_covers_another(count):
     FigureCanvasAgg(figure).draw()
     (panel,) = figure.axes
     boxes = panel.collections[0].get_paths()
-    assert len(boxes) == count and len(panel.texts) == min(count, 40)
+    assert len(boxes) == count and fewest <= len(panel.texts) <= most
     if count:
         low = 433 + bursts[0].centre - 0.025
         assert boxes[0].get_extents().extents == pytest.approx([0, low, 0.0005, low + 0.05])

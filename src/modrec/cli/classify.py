@@ -18,6 +18,7 @@ from modrec.cli.common import AsJson
 from modrec.cli.inspect_data import check_picture_name
 from modrec.cli.reading import with_read_options
 from modrec.errors import InputError
+from modrec.files import can_write
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -80,6 +81,8 @@ def classify(
     from modrec.report.bursts import Axes
 
     check_picture_name(picture)
+    if picture and not can_write(picture):
+        raise InputError(f"cannot write {picture}; choose another place")
     if annotations and in_place:
         raise InputError("--annotations names a new file, and --in-place wants none; give one")
     options, annotating = ReadOptions(**reading), annotate or in_place or annotations

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import shutil
 import zlib
 from bisect import bisect_right
@@ -25,7 +24,7 @@ from modrec.datasets.readers.sigmf_files import DATA, LARGEST_METADATA, META
 from modrec.datasets.storage import BLOCK_BYTES, Array, DiskArray
 from modrec.datasets.writing import SIGMF_EXTENSION, SIGMF_VERSION
 from modrec.errors import InputError
-from modrec.files import atomic_file
+from modrec.files import atomic_file, can_write, nearest_folder
 from modrec.frontend.bursts.burst import Burst
 from modrec.progress import log
 
@@ -92,8 +91,7 @@ class Annotator:
         target = self._target(path, recording)
         document = _without_earlier_bursts(recording.document)
         info, copy = document["global"], None
-        if not any(one.get("name") == "modrec" for one in info.setdefault("core:extensions", [])):
-            info["core:extensions"].append(SIGMF_EXTENSION)
+        _declare_extension(info)
         if self.capture.sample_rate and not info.get("core:sample_rate"):
             info["core:sample_rate"] = self.capture.sample_rate
 
@@ -143,6 +141,14 @@ class Annotator:
         return mark | {_CHECKSUM: _checksum(mark)}
 
 
+def _declare_extension(info: Document) -> None:
+    declared = info.get("core:extensions") or []
+    if isinstance(declared, dict):  # As it was before SigMF 1.0.
+        info["core:extensions"] = {"modrec": "optional"} | declared
+    elif isinstance(declared, list) and SIGMF_EXTENSION not in declared:
+        info["core:extensions"] = [*declared, SIGMF_EXTENSION]
+
+
 def _start(mark: Document) -> int:
     return int(mark.get("core:sample_start", 0))
 
@@ -182,11 +188,9 @@ def _check_replaceable(target: Path, copy: Path | None, document: Document) -> N
 
 
 def _check_writable(target: Path, size: int) -> None:
-    folder = next(parent for parent in target.absolute().parents if parent.exists())
-    places = (folder, target) if target.exists() else (folder,)
-    if target.is_dir() or not folder.is_dir() or not all(os.access(p, os.W_OK) for p in places):
+    if not can_write(target):
         raise InputError(f"cannot write {target}; name another file with --annotations")
-    if size > (free := shutil.disk_usage(folder).free):
+    if size > (free := shutil.disk_usage(nearest_folder(target)).free):
         raise InputError(
             f"{target} needs {size / 1e9:,.1f} GB of samples beside it, and its disk has "
             f"{free / 1e9:,.1f} GB free; name a file elsewhere with --annotations"

@@ -17,6 +17,7 @@ _MOST_FILES = 1_000_000
 _NOT_CLASSES = {"train", "training", "test", "testing", "val", "valid", "validation"}
 _NOT_SIGNALS = re.compile(
     r"(readme|licen[cs]e|notes?|classes)(\..*)?|thumbs\.db"
+    r"|.*\.modrec\.sigmf-meta"  # A model's guesses about a recording that is there too.
     r"|.*\.(md|png|jpe?g|svg|pdf|json|ya?ml|toml|ini|log|py|m|ipynb|html|docx?|xlsx?|sigmf-data)",
     re.IGNORECASE,
 )

@@ -22,7 +22,7 @@ from modrec.datasets.opening import open_data
 from modrec.datasets.provenance import FORMAT_VERSION, RECORD_NAME, Provenance
 from modrec.datasets.synthetic import preset_frames, resolve_preset
 from modrec.errors import InputError, ModrecError
-from modrec.files import atomic_file
+from modrec.files import atomic_file, nearest_folder
 from modrec.progress import progress
 from modrec.signals import Preset
 
@@ -83,8 +83,7 @@ def _check_destination(path: Path, size: int, overwrite: bool) -> None:
                 f"{target} exists, and `modrec synth` did not write it; "
                 "choose another name, or give --force to replace it"
             )
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if size > (free := shutil.disk_usage(folder).free):
+    if size > (free := shutil.disk_usage(nearest_folder(path)).free):
         raise InputError(
             f"{path} would take {size / 1e9:,.1f} GB, and its disk has {free / 1e9:,.1f} GB free; "
             "ask for fewer frames"

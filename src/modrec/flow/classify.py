@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,11 +29,17 @@ from modrec.report.bursts import Axes, Classification
 if TYPE_CHECKING:
     from modrec.classical.method import Method
     from modrec.emulator.model import Model
-    from modrec.frontend.bursts.recogniser import Recogniser
+
+
+class Recogniser(Protocol):
+    def feed(self, samples: Samples, /) -> list[Burst]: ...
+    def skip(self, count: int, /) -> list[Burst]: ...
+    def finish(self) -> list[Burst]: ...
+
 
 Watcher = Callable[[int, Samples], None]
 """Is shown each stretch of samples, and where it starts."""
-Recognisers = Callable[..., "Recogniser"]
+Recognisers = Callable[..., Recogniser]
 """Makes a new recogniser, given `real`."""
 
 _BLOCK_SAMPLES = 1 << 19
@@ -95,6 +101,8 @@ def _open_file(path: str | PathLike[str], options: ReadOptions) -> FrameSet | Ca
     try:
         return open_data(path, options)
     except InputError as error:
+        if Path(path).is_dir():
+            raise InputError(f"{error}; or classify one recording at a time") from error
         # A real vector may be I and Q in turn, but those do not follow each other smoothly.
         if options.layout is None and "--layout" in str(error):
             with suppress(InputError):

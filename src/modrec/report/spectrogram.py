@@ -19,10 +19,10 @@ from modrec.report.bursts import Axes
 
 _COLUMNS = 2048
 _SHOWN_DB = 70
-_MOST_CAPTIONS, _MOST_IN_LEGEND = 40, 24
+_CROWD, _MOST_IN_LEGEND = 60, 24
 _COLOURS = (
-    *("#ffb000", "#00d0ff", "#ff5fa2", "#5fe05f", "#b48cff", "#ff6a3c"),
-    *("#f0f050", "#40e0c0", "#6f9fff", "#e0a080", "#c0e090", "#f0b0f0"),
+    *("#ffb000", "#00d0ff", "#5fe05f", "#b48cff", "#f0f050", "#ff7fc0"),
+    *("#ff8a50", "#40e0c0", "#6f9fff", "#e0a080", "#c0e090", "#f0b0f0"),
 )
 _UNKNOWN_COLOUR = "#ff3030"
 # Inches. A caption's size is estimated, as measuring each would draw the figure.
@@ -143,7 +143,7 @@ def _draw_boxes(panel: Panel, bursts: Sequence[Burst], boxes: NDArray[np.float64
         list(corners),
         facecolors="none",
         edgecolors=[colours[burst.label] for burst in bursts],
-        linewidths=1.4 if len(bursts) <= _MOST_CAPTIONS else 0.8,
+        linewidths=1.4 if len(bursts) <= _CROWD else 0.8,
     )
     panel.add_collection(outlines, autolim=False)
     legend = panel.legend(
@@ -157,17 +157,19 @@ def _draw_boxes(panel: Panel, bursts: Sequence[Burst], boxes: NDArray[np.float64
     for text in legend.get_texts():
         text.set_parse_math(False)
 
-    # The longest bursts get captions, wherever one fits without covering another.
+    # Captions go wherever one fits, longest bursts first. In a crowd, each label gets just one.
+    order = sorted(range(len(bursts)), key=lambda number: -bursts[number].length)
+    if len(bursts) > _CROWD:
+        order = list({bursts[number].label: number for number in reversed(order)}.values())
     size, placed = np.array(_PANEL[2:]), np.empty((0, 4))
     to_inches = panel.transLimits.transform
-    for number in np.argsort(boxes[:, 0, 0] - boxes[:, 1, 0], kind="stable")[: 10 * _MOST_CAPTIONS]:
+    for number in order:
         burst = bursts[number]
         caption = f"{burst.label[:30]} {burst.confidence:.2f}"
         extent = np.array([_LETTER * len(caption), _LINE])
         corner = to_inches(corners[number, 3]) * size + (0.03, 0.04)
         low = np.clip(corner, 0.03, size - extent)
-        covers = ((low < placed[:, 2:]) & (low + extent > placed[:, :2])).all(axis=1).any()
-        if covers or len(placed) == _MOST_CAPTIONS:
+        if ((low < placed[:, 2:]) & (low + extent > placed[:, :2])).all(axis=1).any():
             continue
         placed = np.vstack([placed, [*low, *(low + extent)]])
         x, y = low / size
