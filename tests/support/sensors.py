@@ -32,7 +32,9 @@ def packet(rng, code, chip):
         return np.exp(2j * np.pi * np.cumsum(levels - 0.5) * rng.uniform(0.05, 0.3))
     words = {
         "pulse-width": ([1, 0, 0, 0], [1, 1, 1, 0]) if chip % 2 else ([1, 0, 0], [1, 1, 0]),
-        "pulse-distance": ([1] + [0] * 4, [1] + [0] * 8) if chip % 2 else ([1, 0, 0], [1] + [0] * 4),
+        "pulse-distance": ([1] + [0] * 4, [1] + [0] * 8)
+        if chip % 2
+        else ([1, 0, 0], [1] + [0] * 4),
         "manchester": ([1, 0], [0, 1]),
     }[code]
     chips = [*np.concatenate([words[bit] for bit in bits]), 1, *[0] * rng.integers(8, 30)]
@@ -45,7 +47,9 @@ def packet(rng, code, chip):
 def dongle(rng, samples, gain):
     """Eight bits that clip, over sloping noise, with an image, a spike at zero and spurs."""
     count = len(samples)
-    floor = signal.lfilter([1, rng.uniform(0, 0.4) * np.exp(2j * np.pi * rng.random())], 1, noise(rng, count))
+    floor = signal.lfilter(
+        [1, rng.uniform(0, 0.4) * np.exp(2j * np.pi * rng.random())], 1, noise(rng, count)
+    )
     for frequency in (0, *rng.uniform(-0.5, 0.5, rng.integers(0, 4))):
         floor += shifted(np.full(count, rng.uniform(0.1, 1)), frequency)
     received = floor * rng.uniform(3, 20) + gain * (samples + 0.015 * samples.conj())
@@ -59,3 +63,12 @@ def sensor_capture(rng, code):
     before, after = rng.integers(20_000, 60_000), rng.integers(5_000, 20_000)
     samples = dongle(rng, np.pad(burst, (before, after)), np.exp(rng.uniform(4.3, 7.5)))
     return samples, before, before + len(burst)
+
+
+def fsk(rng, count, period, index, order=2):
+    levels = np.repeat(rng.integers(0, order, count) - (order - 1) / 2, period)
+    return np.exp(2j * np.pi * np.cumsum(levels) * index / period)
+
+
+def on_off(rng, count, period):
+    return np.repeat([1, *rng.integers(0, 2, count - 2), 1], period).astype(complex)

@@ -83,7 +83,7 @@ def _is_signal(
 
 def _clipped_cells(block: Samples, count: int) -> NDArray[np.bool_]:
     values = block[: count * CELL].view(np.float32).reshape(count, -1)
-    at_limit = values == values.max()
+    at_limit = (values == values.max()) | (values == values.min())
     if np.count_nonzero(at_limit) < _CLIPPED_VALUES:
         return np.zeros(count, np.bool_)
     return np.count_nonzero(at_limit, axis=1) >= _CLIPPED_VALUES

@@ -23,7 +23,7 @@ def absorb(kept: Region, new: Region, block: Samples) -> bool:
     inside = apart < -0.6 * len(new.bins) and (weaker > 2 or 3 * len(new.bins) > len(kept.bins))
     if weaker > DYNAMIC_RANGE or inside:
         return True
-    if weaker > 10 and len(new.on) <= 3:
+    if weaker > (10 if apart > 2 else 4) and len(new.on) <= 3:
         return True  # The click as it starts or stops.
     together = abs(new.on[0] - kept.on[0]) <= 1 and abs(new.on[-1] - kept.on[-1]) <= 1
     if together and weaker > DYNAMIC_RANGE / 4:
