@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from modrec.classical.detecting import BoxRecogniser
 from modrec.emulator.engine import as_batch
 from modrec.errors import InputError
 from modrec.features.extractor import Real
@@ -50,10 +51,16 @@ class Method:
         """Each frame's index into `classes`. The first of equal scores wins."""
         return self.scores(frames).argmax(axis=1)
 
-    def recogniser(self, *, only: Sequence[str] = (), real: bool = False) -> Recogniser:
-        """Finds and labels the bursts in a stream of samples."""
+    def recogniser(
+        self, *, only: Sequence[str] = (), real: bool = False
+    ) -> Recogniser | BoxRecogniser:
+        """Finds and labels the bursts in a stream of samples. A detector finds its own."""
         from modrec.frontend.bursts.recogniser import Recogniser  # SciPy is slow to import.
 
+        if cells := self.cells:
+            return BoxRecogniser(
+                lambda x: cells(self.front_end(x)), self.classes, self.length, only=only, real=real
+            )
         profile = burst_profile(self.metadata)
         return Recogniser(self.scores, self.classes, self.length, profile, only=only, real=real)
 
