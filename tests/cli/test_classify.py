@@ -188,7 +188,8 @@ def test_a_pipe_gives_the_files_bursts_and_loads_nothing_heavy(capture, model):
     command = [sys.executable, "-X", "importtime", *COMMAND[1:], "-", "--format", "cu8", "--json"]
     command += ["--sample-rate", "250e3", "--centre-frequency", "433.92e6"]
     done = subprocess.run(command, input=capture.read_bytes(), capture_output=True, check=True)
-    *bursts, summary = map(json.loads, done.stdout.splitlines())
+    summary = json.loads(done.stdout)
+    bursts = summary.pop("bursts")
     expected = modrec.classify(capture, model).as_dict()
     assert sorted(bursts, key=lambda burst: burst["start"]) == expected.pop("bursts")
     assert summary == expected | {"dropped": 0, "held_up": False}
@@ -232,9 +233,10 @@ def test_zeromq_input(cli):
         socket.bind("tcp://127.0.0.1:*")
         address = socket.last_endpoint.decode()
         (thread := threading.Thread(target=send)).start()
-        outcome = cli("classify", address, "--json")
+        outcome = cli("classify", address, "--json-lines")
         thread.join()
-    summary = json.loads(outcome.out.splitlines()[-1])
+    *bursts, summary = map(json.loads, outcome.out.splitlines())
+    assert sorted(burst["label"] for burst in bursts) == sorted(LABELS)
     assert summary["by_label"] == dict.fromkeys(LABELS, 1) and summary["samples"] == SCENE_SAMPLES
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import signal
 import sys
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from modrec.cli.burst_printers import JsonObject, Printer, Table
 from modrec.cli.common import AsJson
 from modrec.cli.inspect_data import check_picture_name
 from modrec.cli.reading import with_read_options
@@ -71,6 +71,9 @@ def classify(
     centre_frequency: Annotated[
         float | None, typer.Option(metavar="HZ", help="The frequency that was tuned to.")
     ] = None,
+    json_lines: Annotated[
+        bool, typer.Option("--json-lines", help="A line of JSON for each burst, and one to sum up.")
+    ] = False,
     *,
     reading: dict[str, Any],
     as_json: AsJson = False,
@@ -85,6 +88,7 @@ def classify(
         raise InputError(f"cannot write {picture}; choose another place")
     if annotations and in_place:
         raise InputError("--annotations names a new file, and --in-place wants none; give one")
+    printer = Printer if json_lines else JsonObject if as_json else Table
     options, annotating = ReadOptions(**reading), annotate or in_place or annotations
     if flow.is_live(capture):
         if annotating:
@@ -95,7 +99,7 @@ def classify(
         flow.check_frequency(centre_frequency, options.sample_rate)
         stream = flow.open_stream(capture, options, drop=drop)
         axes = Axes(sample_rate=options.sample_rate, centre_frequency=centre_frequency)
-        _classify_live(stream, flow.recognisers(model, only), axes, picture, as_json)
+        _classify_live(stream, flow.recognisers(model, only), printer(axes), picture)
         return
 
     source, annotator = flow.open_source(capture, options, centre_frequency), None
@@ -114,7 +118,7 @@ def classify(
             overwrite=force,
         )
         annotator.check()
-    _classify_file(source, flow.recognisers(model, only), annotator, picture, as_json)
+    _classify_file(source, flow.recognisers(model, only), annotator, picture, printer(source.axes))
 
 
 def _classify_file(
@@ -122,7 +126,7 @@ def _classify_file(
     make: Recognisers,
     annotator: Annotator | None,
     picture: Path | None,
-    as_json: bool,
+    printer: Printer,
 ) -> None:
     from modrec.flow.classify import classify_source
 
@@ -136,36 +140,28 @@ def _classify_file(
         _draw(spectrogram, f"{capture.origin}: {result.label}", result.bursts, axes, picture)
         summary["picture"] = str(picture)
 
-    # A burst at a time, so that the text is never all in memory.
     with _until_output_closes():
-        if as_json:
-            print(json.dumps(summary).removesuffix("}") + ', "bursts": [', end="")
-            for number, burst in enumerate(result.bursts):
-                print(",\n " if number else "\n ", json.dumps(axes.record(burst)), end="")
-            print("\n]}")
-            return
-        if result.bursts:
-            print(axes.heading())
         for burst in result.bursts:
-            print(axes.row(burst))
-        print(*_closing_lines(capture.origin, summary), sep="\n")
+            printer.add(burst)
+        printer.end(summary)
+        if isinstance(printer, Table):
+            print(*_closing_lines(capture.origin, summary), sep="\n")
 
 
 def _classify_live(
-    stream: Stream, make: Recognisers, axes: Axes, picture: Path | None, as_json: bool
+    stream: Stream, make: Recognisers, printer: Printer, picture: Path | None
 ) -> None:
     from modrec.flow.classify import listen
     from modrec.report.bursts import Tally
 
+    axes = printer.axes
     tally, boxes = Tally(), deque["Burst"](maxlen=_MOST_LIVE_BOXES if picture else 0)
     spectrogram = _spectrogram(None, stream.real) if picture else None
     with _on_interrupt(stream.stop), _until_output_closes():
         for burst in listen(stream, make, spectrogram.add if spectrogram else None):
-            if not as_json and not tally.counts:
-                print(axes.heading())
             tally.add(burst)
             boxes.append(burst)
-            print(json.dumps(axes.record(burst)) if as_json else axes.row(burst), flush=True)
+            printer.add(burst)
     summary = {
         "label": tally.label,
         "samples": stream.position,
@@ -179,9 +175,8 @@ def _classify_live(
         _draw(spectrogram, f"{stream.origin}: {tally.label}", list(boxes), axes, picture)
         summary["picture"] = str(picture)
     print(*_closing_lines(stream.origin, summary), sep="\n", file=sys.stderr)
-    if as_json:
-        with _until_output_closes():
-            print(json.dumps(summary))
+    with _until_output_closes():
+        printer.end(summary)
 
 
 def _closing_lines(origin: str, summary: dict[str, Any]) -> Iterator[str]:
