@@ -16,7 +16,7 @@ from modrec.errors import InputError
 from modrec.fewshot.archive import DAMAGE, read_archive, write_archive
 from modrec.fewshot.moments import MAX_WIDTH, Moments, Statistics, from_arrays, pooled, to_arrays
 from modrec.fewshot.refit import Readout
-from modrec.frontend.classes import canonical
+from modrec.frontend.classes import find_class
 from modrec.intnet.modelfile import ModelFile, load_graph, read_model, write_model
 from modrec.intnet.network import Network
 
@@ -62,13 +62,14 @@ def measure_statistics(
             f"{frames.origin}: its frames have {frames.length} samples and {model.path} takes "
             f"{front_end.length}; use frames of that length"
         )
-    places = {canonical(name): place for place, name in enumerate(model.classes)}
-    labels = np.array([places.get(canonical(name), -1) for name in frames.classes])[frames.y]
+    labels = np.array([find_class(name, model.classes) for name in frames.classes])[frames.y]
     shuffled = np.random.default_rng(0).permutation(
         np.arange(len(frames)) if rows is None else rows
     )
     shuffled_labels = labels[shuffled]
-    chosen = [shuffled[shuffled_labels == place][:FRAMES_PER_CLASS] for place in places.values()]
+    chosen = [
+        shuffled[shuffled_labels == place][:FRAMES_PER_CLASS] for place in range(len(model.classes))
+    ]
     emulator = Emulator(Network(last.source))
     statistics: Statistics = {}
     for part, x in frames.chunks(np.sort(np.concatenate(chosen))):

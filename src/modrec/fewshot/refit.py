@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from modrec.errors import InputError
 from modrec.fewshot.moments import Floats, Moments, Statistics, pooled
-from modrec.frontend.classes import canonical, signal_key
+from modrec.frontend.classes import ABSENT, canonical, find_class
 
 _DRAWS = 256  # For each Gaussian.
 _ROUNDING_VARIANCE = 1 / 12
@@ -43,11 +43,8 @@ class Readout:
         """The class that is this signal, in whatever spelling, or else a name for a new one."""
         if not isinstance(label, str) or not label.strip() or not label.isprintable():
             raise InputError(f"a label is one class's name, such as '8QAM', not {label!r:.60}")
-        for key in (canonical, signal_key):
-            for name in self.classes:
-                if key(name) == key(label):
-                    return name
-        return canonical(label)
+        place = find_class(label, self.classes)
+        return canonical(label) if place == ABSENT else self.classes[place]
 
     def teach(self, label: str, frames: Moments) -> Readout:
         """A copy that has also seen these frames of one class, new or old."""

@@ -212,6 +212,7 @@ def _write_description(
         backend=summary["backend"],
         vivado=(folder / SCRIPT).exists(),
         processor=model.front_end and model.front_end.note,
+        learns=(folder / names.STATISTICS).exists(),
         serial=design.link.kind == "serial",
     )
     (folder / "README.md").write_text(readme, encoding="utf-8")

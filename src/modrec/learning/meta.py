@@ -73,6 +73,8 @@ class Learner(nn.Module):
         weights = {name: p for name, p in self.network.named_parameters() if p.requires_grad}
         head = self._first_head(x, y, classes)
         weights[f"{self._head_name}.weight"], weights[f"{self._head_name}.bias"] = head
+        # Copies, or a step's gradient would also run back through how the head was made.
+        weights = {name: weight.clone() for name, weight in weights.items()}
         second_order = self.training and not self.meta.first_order
         for _ in range(steps or self.meta.inner_steps):
             loss = nn.functional.cross_entropy(self.logits(weights, x), y)
