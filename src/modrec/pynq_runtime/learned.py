@@ -86,6 +86,7 @@ def save_learned(path: Path, bundle: Bundle, readout: Readout) -> None:
         "classes": readout.classes,
         "weights": readout.weights,
         "bias": readout.bias,
+        "taught": len(readout.taught),
         **(to_arrays(readout.taught, np.float64) if readout.taught else {}),
     }
     try:
@@ -126,7 +127,7 @@ def _readout(arrays: dict[str, np.ndarray], bundle: Bundle) -> Readout | None:
             f"it has format version {version}, and this runtime reads up to {FORMAT_VERSION}; "
             "upgrade modrec"
         )
-    if "names" not in arrays:
+    if not int(arrays["taught"]):
         return None
     if str(arrays["model_sha256"]) != bundle.model_sha256:
         raise InputError(f"it was learned on another model than {bundle.model_path}")
