@@ -121,7 +121,8 @@ def _logistic_fit(
     penalty = np.diag([ridge] * (x.shape[1] - 1) + [_TOLERANCE])
 
     def loss(row: Floats) -> float:
-        return weights @ np.logaddexp(0, signs * (rivals - x @ row)) + row @ penalty @ row / 2
+        errors = np.logaddexp(0, signs * (rivals - x @ row))
+        return float(weights @ errors + row @ penalty @ row / 2)
 
     def solve(spread: Floats, pull: Floats) -> Floats:
         return np.linalg.solve(x.T @ (x * spread[:, None]) + penalty, pull)

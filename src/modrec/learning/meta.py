@@ -70,7 +70,9 @@ class Learner(nn.Module):
     @torch.enable_grad()
     def adapted(self, x: Tensor, y: Tensor, classes: int, steps: int | None = None) -> Weights:
         """The inner loop. While training, gradients flow back through it."""
-        weights = {name: p for name, p in self.network.named_parameters() if p.requires_grad}
+        weights: Weights = {
+            name: p for name, p in self.network.named_parameters() if p.requires_grad
+        }
         head = self._first_head(x, y, classes)
         weights[f"{self._head_name}.weight"], weights[f"{self._head_name}.bias"] = head
         # Copies, or a step's gradient would also run back through how the head was made.

@@ -63,8 +63,8 @@ def integer_head(
     weights, bias = readout.weights / output_scale, readout.bias / output_scale
     gain = min(max_weight / max(np.abs(weights).max(), 1), max_bias / max(np.abs(bias).max(), 1))
     gain = math.floor(gain) or float(gain)
-    weights, bias = (np.rint(gain * values).astype(np.int64) for values in (weights, bias))
-    return Head(weights=weights, bias=bias, classes=readout.classes, gain=gain)
+    rows, biases = (np.rint(gain * values).astype(np.int64) for values in (weights, bias))
+    return Head(weights=rows, bias=biases, classes=readout.classes, gain=gain)
 
 
 def head_for(bundle: Bundle, readout: Readout) -> Head:
