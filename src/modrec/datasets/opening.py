@@ -47,10 +47,10 @@ _SAMPLES_CHECKED_AT_ONCE = 1 << 23
 
 def open_data(path: str | PathLike[str], options: ReadOptions = NO_OPTIONS) -> FrameSet | Capture:
     """Labelled frames if the file or folder is a set of them, and otherwise a recording."""
-    opened = _open(locate(path), options)
+    opened = open_any(locate(path), options)
     if isinstance(opened, Capture) and not opened.provenance:
         return opened
-    return _as_frames(path, opened, options, None)
+    return as_frames(path, opened, options, None)
 
 
 def open_frames(
@@ -60,11 +60,11 @@ def open_frames(
     default_length: int | None = None,
 ) -> FrameSet:
     """Labelled frames. Recordings are cut to `options.length`, or else to `default_length`."""
-    return _as_frames(path, _open(locate(path), options), options, default_length)
+    return as_frames(path, open_any(locate(path), options), options, default_length)
 
 
 def open_capture(path: str | PathLike[str], options: ReadOptions = NO_OPTIONS) -> Capture:
-    opened = _open(locate(path), options)
+    opened = open_any(locate(path), options)
     if not isinstance(opened, Capture):
         raise InputError(f"{path} is a labelled set, not a recording; use `modrec evaluate` on it")
     return opened
@@ -87,7 +87,8 @@ def locate(path: str | PathLike[str]) -> Path:
     raise InputError(f"{place} {cause}; name a data file, or a folder with a folder for each class")
 
 
-def _open(path: Path, options: ReadOptions) -> FrameSet | Capture | list[Capture]:
+def open_any(path: Path, options: ReadOptions) -> FrameSet | Capture | list[Capture]:
+    """What `locate` found, before any recording is cut into frames. A folder gives a list."""
     if path.is_dir():
         return labelled_captures(path, lambda file: _open_file(file, options))
     return _open_file(path, options)
@@ -122,7 +123,7 @@ def _open_file(path: Path, options: ReadOptions) -> FrameSet | Capture:
         ) from error
 
 
-def _as_frames(
+def as_frames(
     path: str | PathLike[str],
     opened: FrameSet | Capture | list[Capture],
     options: ReadOptions,
