@@ -13,13 +13,15 @@ from modrec.signals.constellations import Points
 
 _STEP, _REACH = 1 / 64, 3
 EDGES = np.arange(-_REACH + _STEP, _REACH, _STEP)  # Where the distributions are compared.
+_TURNS = np.exp(1j * np.pi / 4 * np.arange(4))
 
 
 class KolmogorovSmirnov(HypothesisTest):
     """A class's distance is the least over the SNRs, and the score is its negative.
 
     `magnitude` needs no phase, and so cannot tell one PSK from another. `quadrature` adds the
-    distances of I and of Q, once the moments have given the phase.
+    distances of I and of Q, once the moments have given the phase, and those of the diagonals:
+    I and Q alone would take BPSK at 45 degrees for QPSK.
     """
 
     kind: Literal["kolmogorov-smirnov"]
@@ -27,7 +29,7 @@ class KolmogorovSmirnov(HypothesisTest):
 
     def test(self, tables: list[Points]) -> Test:
         rings = [magnitude_cdfs(points) for points in tables]
-        axes = [(axis_cdfs(points.real), axis_cdfs(points.imag)) for points in tables]
+        axes = [[axis_cdfs((points * turn).real) for turn in _TURNS] for points in tables]
 
         def scores(symbols: Complex) -> Real:
             total = np.zeros((len(tables), len(symbols), len(NOISE_POWERS)), np.float32)
@@ -36,8 +38,8 @@ class KolmogorovSmirnov(HypothesisTest):
                     total[label] += distances(abs(symbols), rings[label])
                 if self.statistic != "magnitude":
                     upright = symbols * np.exp(-1j * moment_phase(symbols, points))[:, None]
-                    for part, cdfs in zip((upright.real, upright.imag), axes[label], strict=True):
-                        total[label] += distances(part, cdfs)
+                    for turn, cdfs in zip(_TURNS, axes[label], strict=True):
+                        total[label] += distances((upright * turn).real, cdfs)
             return -total.min(axis=2).T
 
         return scores

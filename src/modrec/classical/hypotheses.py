@@ -89,12 +89,12 @@ def moment_noise(symbols: Complex, points: Points) -> Real:
             np.maximum((2 - np.mean(power(symbols) ** 2, axis=1)) / (excess + TINY), 0)
         )
     # The estimate's own scatter, which must not be taken for a clean signal.
-    scatter = 0.5 * np.std(power(points)) / symbols.shape[1] ** 0.5
-    return np.clip(1 - signal, max(scatter, NOISE_POWERS[-1]), NOISE_POWERS[0])
+    scatter = 2 * np.std(power(points)) / symbols.shape[1] ** 0.5
+    return np.clip(np.hypot(np.maximum(1 - signal, 0), scatter), *NOISE_POWERS[[-1, 0]])
 
 
 def _typical_points(train: Examples, label: int) -> Points:
-    """Equally likely points, one for each cell of a polar grid that the clearest frames fill evenly."""
+    """One point for each cell of a polar grid that the clearest frames fill evenly."""
     own = train.y == label
     if train.snr is not None:
         own &= train.snr >= np.quantile(train.snr[own], 0.8)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from functools import partial
 from math import comb, factorial
 from typing import Literal
 
 import numpy as np
-from scipy import fft, special
+from scipy import fft, interpolate, special
 
 from modrec.classical.densities import log_density
 from modrec.classical.hypotheses import (
@@ -29,14 +30,10 @@ _DISTANCES_PER_BLOCK = 1 << 19
 
 
 class Likelihood(HypothesisTest):
-    """What is done with the unknowns:
+    """The ALRT averages over the symbols, phase and SNR, and the GLRT maximises over them.
 
-    | kind       | symbols   | phase and SNR                         |
-    | alrt       | averaged  | averaged                              |
-    | hlrt       | averaged  | maximised                             |
-    | glrt       | maximised | maximised                             |
-    | quasi-hlrt | averaged  | estimated from moments                |
-    | quasi-alrt | averaged, in a series for low SNR | averaged      |
+    The HLRT averages over the symbols and maximises over the rest, which the quasi-HLRT takes from
+    moments instead. The quasi-ALRT averages the likelihood's series for low SNR.
     """
 
     kind: Literal["alrt", "glrt", "hlrt", "quasi-alrt", "quasi-hlrt"]
@@ -47,12 +44,15 @@ class Likelihood(HypothesisTest):
         if self.kind == "quasi-hlrt":
             return lambda symbols: np.stack([_plugged_in(symbols, each) for each in tables], axis=1)
         grids = [Grid(points, nearest=self.kind == "glrt") for points in tables]
-        combine = _log_mean if self.kind == "alrt" else lambda values: values.max(axis=1)
+        combine = _log_mean if self.kind == "alrt" else partial(np.max, axis=1)
+        # A long frame's likelihood peaks more sharply than the grid of SNRs is spaced.
+        steps = np.arange(len(NOISE_POWERS))
+        finer = interpolate.CubicSpline(steps, np.eye(len(steps)))(np.arange(0, steps[-1], 1 / 8))
 
         def scores(symbols: Complex) -> Real:
             counts = polar_harmonics(symbols)
-            each = (grid.likelihoods(counts).reshape(len(symbols), -1) for grid in grids)
-            return np.stack(list(map(combine, each)), axis=1)
+            by_snr = (combine(grid.likelihoods(counts)) for grid in grids)
+            return np.stack([combine(each @ finer.T) for each in by_snr], axis=1)
 
         return scores
 
@@ -95,13 +95,16 @@ def _log_mean(values: Real) -> Real:
 
 
 def _plugged_in(symbols: Complex, points: Points) -> Real:
-    noise = moment_noise(symbols, points)[:, None]
-    # Dividing by the signal's amplitude scales the noise, and the density with it.
-    upright = symbols * (np.exp(-1j * moment_phase(symbols, points))[:, None] / np.sqrt(1 - noise))
     step = max(1, _DISTANCES_PER_BLOCK // (symbols.shape[1] * len(points)))
-    blocks = (slice(start, start + step) for start in range(0, len(symbols), step))
-    densities = [log_density(upright[b], points, noise[b] / (1 - noise[b])) for b in blocks]
-    return np.maximum(np.concatenate(densities) - np.log(1 - noise), _LEAST_LOG_DENSITY).sum(axis=1)
+    if len(symbols) > step:
+        blocks = np.split(symbols, range(step, len(symbols), step))
+        return np.concatenate([_plugged_in(block, points) for block in blocks])
+    upright = symbols * np.exp(-1j * moment_phase(symbols, points))[:, None]
+    # Moments cannot tell little noise from none, so less than their estimate is tried as well.
+    noise = moment_noise(symbols, points)[:, None] / np.array([1, 4])[:, None, None]
+    # Dividing by the signal's amplitude scales the noise, and the density with it.
+    density = log_density(upright / np.sqrt(1 - noise), points, noise / (1 - noise))
+    return np.maximum(density - np.log(1 - noise), _LEAST_LOG_DENSITY).sum(axis=2).max(axis=0)
 
 
 def _series_test(tables: list[Points]) -> Test:

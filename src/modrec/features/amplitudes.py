@@ -5,17 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
+from modrec.features.equaliser import equalised
 from modrec.features.extractor import (
     TINY,
     Complex,
     Extractor,
     Real,
     histograms,
-    power,
     require_length,
-    unit_power,
 )
 from modrec.features.options import one_of, within
 
@@ -33,9 +31,7 @@ class AmplitudeHistogram(Extractor):
     cumulative: bool = False
 
     def __call__(self, frames: Complex) -> Real:
-        if self.taps > 1:
-            require_length(frames, 2 * self.taps)
-            frames = equalised(frames, self.taps, self.steps)
+        frames = equalised(frames, self.taps, self.steps)
         cells = (abs(frames) * (self.bins / _HIGHEST_AMPLITUDE)).astype(np.intp)
         shares = histograms(cells, self.bins)
         return shares.cumsum(axis=1) if self.cumulative else shares
@@ -79,20 +75,6 @@ class PpmIntegrals(Extractor):
         integrals = pulses.reshape(len(light), -1, self.window).mean(axis=2)
         filled = np.log(np.maximum(integrals.mean(axis=1), 1e-3))
         return np.column_stack([filled, integrals.std(axis=1), light.mean(axis=1)])
-
-
-def equalised(symbols: Complex, taps: int, steps: int) -> Complex:
-    """Godard's constant-modulus cost, descended on the whole frame in whitened coordinates."""
-    windows = np.ascontiguousarray(sliding_window_view(symbols, taps, axis=1))
-    adjoint = windows.conj().transpose(0, 2, 1) / windows.shape[1]
-    ridge = 1e-3 * np.eye(taps, dtype=np.float32)
-    projection = np.linalg.inv(adjoint @ windows + ridge) @ adjoint
-    output = unit_power(windows[:, :, taps // 2])
-    for _ in range(steps):
-        energy = power(output)
-        error = output * (energy - np.square(energy).mean(axis=1, keepdims=True))
-        output = unit_power(output - 0.7 * (windows @ (projection @ error[:, :, None]))[:, :, 0])
-    return output
 
 
 def _mean_where(values: Real, chosen: np.ndarray) -> Real:

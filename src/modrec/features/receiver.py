@@ -12,6 +12,7 @@ import numpy as np
 from scipy import fft, ndimage
 
 from modrec.errors import InputError
+from modrec.features.equaliser import equalised
 from modrec.features.extractor import TINY, Complex, Extractor, Real, power, unit_power
 from modrec.features.ofdm import Ofdm
 from modrec.features.options import Options, one_of, within
@@ -37,6 +38,8 @@ class Receiver(Options):
     most_offset: float | None = within(None, 0.0, 0.5)
     """The carrier offset that is searched for, in cycles a symbol."""
     lock_phase: bool | None = one_of(None, True, False)
+    equaliser: int = within(1, 1, 63)
+    """The taps of a constant-modulus equaliser, against multipath."""
     ofdm: Ofdm | None = None
     """If it is given, the symbols are the subcarriers of OFDM with this layout."""
 
@@ -47,7 +50,7 @@ class Receiver(Options):
         return super().from_dict(table)
 
     def __call__(self, frames: Complex) -> Complex:
-        symbols = self._sampled(frames)
+        symbols = equalised(self._sampled(frames), self.equaliser)
         if not (self.most_offset or self.lock_phase):
             return symbols
         _, offset, phase = _carrier(symbols, self.most_offset or 0)
@@ -66,7 +69,7 @@ class Receiver(Options):
         if made.pulse is None:  # The right filter leaves the sharpest constellations.
             tried = (replace(made, pulse=pulse)._sampled(frames) for pulse in _PULSES)
             made = replace(made, pulse=_PULSES[np.argmax([_sharpness(each) for each in tried])])
-        symbols = made._sampled(frames)
+        symbols = equalised(made._sampled(frames), self.equaliser)
         if made.most_offset is None:
             made = replace(made, most_offset=_usual_offset(symbols))
         if made.lock_phase is None:
@@ -120,8 +123,11 @@ def symbol_period(frames: Complex) -> float:
         varying = (envelope - envelope.mean(axis=1, keepdims=True)) * window
         spectrum = np.log(np.median(power(fft.rfft(varying, size)), axis=0) + TINY)
         floor = ndimage.median_filter(spectrum, 12 * _PADDING + 1, mode="mirror")
-        excess = np.maximum(excess, spectrum - floor)
-    excess[: _FEWEST_SYMBOLS * _PADDING] = 0
+        # A line also stands above both feet of its lobe, as the shoulder of a slope does not.
+        padded = np.pad(spectrum, 2 * _PADDING, "reflect")
+        feet = (padded[: len(spectrum)] + padded[-len(spectrum) :]) / 2
+        excess = np.maximum(excess, spectrum - np.maximum(floor, feet))
+    excess[: (_FEWEST_SYMBOLS + 1) * _PADDING] = 0
     if excess.max() < max(0.3, 8 / math.sqrt(len(frames))):
         return 1.0
     first = int(np.argmax(excess > 0.6 * excess.max()))  # Square pulses have harmonics.
@@ -205,7 +211,7 @@ def _usual_offset(symbols: Complex) -> float:
     # Keyed tones have lines of their own, far from the carrier, so the few largest mislead.
     typical = np.quantile(abs(offset[clear]), 0.4) if clear.any() else 0
     noise = 0.15 * count**-1.5
-    return float(min(3.5 * typical, 0.5)) if typical > noise else 0.0
+    return float(min(6 * typical, 0.5)) if typical > noise else 0.0
 
 
 def _upright(symbols: Complex) -> bool:

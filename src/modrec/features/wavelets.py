@@ -68,7 +68,7 @@ class Wavelets(Extractor):
 
 
 def shrunk(bands: list[Real], rule: str, length: int) -> list[Real]:
-    """Soft thresholds, by BayesShrink or Donoho's universal rule. The finest band gives the noise."""
+    """Soft thresholds, by BayesShrink or the universal rule. The finest band gives the noise."""
     noise = np.median(abs(bands[-1]), axis=-1, keepdims=True) / _NORMAL_MEDIAN
     kept = bands[:1]
     for band in bands[1:]:

@@ -32,15 +32,16 @@ def measure(model: Model | Method, test: Part) -> dict[str, Any]:
             f"{model.path.name} knows under two of these classes; compare its recipe in its place"
         )
     model.scores(frames.read(test.rows[:2]))  # Compiling is not part of its speed.
-    guesses, errors, seconds = [], [], 0.0
+    scores, errors, seconds = [], [], 0.0
     for rows, x in frames.chunks(test.rows):
         started = time.thread_time()
-        scores = model.scores(x)
+        scores.append(model.scores(x)[:, columns[known]])
         seconds += time.thread_time() - started
-        guesses.append(known[scores[:, columns[known]].argmax(axis=1)])
         if isinstance(model, Method) and model.snr and frames.snr is not None:
             errors.append(abs(model.estimate_snr(x) - frames.snr[rows]))
-    return score(frames, test.rows, np.concatenate(guesses)) | {
+    every = np.concatenate(scores, dtype=np.float64)
+    return score(frames, test.rows, known[every.argmax(axis=1)]) | {
+        "auroc": area_under_roc(every, frames.y[test.rows, None] == known),
         "unknown_classes": [frames.classes[i] for i in np.flatnonzero(columns < 0)],
         "snr_error_db": float(np.concatenate(errors).mean()) if errors else None,
         "frames_per_second": {"value": len(test.rows) / max(seconds, 1e-6), "source": "measured"},
@@ -48,6 +49,17 @@ def measure(model: Model | Method, test: Part) -> dict[str, Any]:
         "host_only": isinstance(model, Method),
         "fpga": None if isinstance(model, Method) else _fpga_cost(model.file),
     }
+
+
+def area_under_roc(scores: np.ndarray, truth: np.ndarray) -> float | None:
+    """The mean over classes, each against the rest, by its lead over the best other class."""
+    second, best = np.sort(scores, axis=1)[:, -2:].T[:, :, None]
+    areas = []
+    for lead, own in zip((scores - np.where(scores == best, second, best)).T, truth.T, strict=True):
+        if own.any() and len(others := np.sort(lead[~own])):
+            below = others.searchsorted(lead[own], "left") + others.searchsorted(lead[own], "right")
+            areas.append(below.mean() / 2 / len(others))
+    return float(np.mean(areas)) if areas else None
 
 
 def _fpga_cost(file: ModelFile) -> dict[str, Any]:
