@@ -9,6 +9,7 @@ from scipy import signal
 from modrec.errors import InputError
 from modrec.frontend.bursts.cutting import frames_of
 from modrec.frontend.bursts.profile import Profile
+from modrec.frontend.bursts.pulses import ruled_out
 from modrec.frontend.bursts.recogniser import Recogniser
 from modrec.frontend.bursts.tracking import BLOCK, LONGEST_BURST
 from tests.support.sensors import CODES, fsk, noise, on_off, sensor_capture, shaped, shifted
@@ -143,3 +144,16 @@ def test_bad_samples_and_profiles_are_refused():
         recogniser().feed(np.zeros(8, np.uint8))
     with pytest.raises(InputError, match="settings for bursts are damaged"):
         Profile(known=(1, 2))
+
+
+def test_a_whole_bursts_pulses_rule_families_out():
+    rng = np.random.default_rng(9)
+    even = np.tile(np.repeat([1, -1, 1, 0, 0, 0, 0, 0], 8), 40)
+    for sent, families in (
+        (on_off(rng, 300, 8), {"FSK", "radar"}),
+        (signal.lfilter(np.hanning(6), 3, even), {"FSK"}),
+        (shaped(rng, [-1, 1], 300, 8), set()),
+        (shaped(rng, [-3, -1, 1, 3], 300, 8), set()),
+    ):
+        found = ruled_out((sent + noise(rng, len(sent), 0.03)).astype(np.complex64), 8)
+        assert {"FSK", "radar"} & set(found) == families

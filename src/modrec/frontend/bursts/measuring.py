@@ -12,7 +12,6 @@ from modrec.frontend.bursts.spectra import Powers, Samples, band_of, occupied, p
 _GROUPS = 192
 _FULL_BAND = 0.8  # A signal this wide can only be symbols, one a sample.
 _FEWEST_CYCLES = 6  # Width times length. With less, the width is only that of the length.
-_FEW_LINES = 7
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +29,7 @@ class Measures:
     is_symbols: bool
     is_carrier: bool
     is_lines: bool
+    """It is no more than two bare tones."""
 
 
 def measure(spectrum: Samples, length: int, piece: Piece, noise: float) -> Measures:
@@ -39,7 +39,10 @@ def measure(spectrum: Samples, length: int, piece: Piece, noise: float) -> Measu
     group = max(count // _GROUPS, 1)
     whole = power(band_of(spectrum, first, count // group * group)).reshape(-1, group).sum(axis=1)
     whole -= noise * length * group
-    total, density = float(whole.sum()), _without_carrier(whole)
+    less_one = _without_line(whole)
+    total, rest, last = (float(part.sum()) for part in (whole, less_one, _without_line(less_one)))
+    # A carrier says nothing of how wide its modulation is. Two tones do.
+    density = less_one if total - rest > max(0.3 * total, 3 * (rest - last)) else whole
     core, wide, widest = (
         (first - 0.5 + group * np.array(occupied(density, share))) / size
         for share in (0.9, 0.97, 0.99)
@@ -66,17 +69,15 @@ def measure(spectrum: Samples, length: int, piece: Piece, noise: float) -> Measu
         snr_db=None if snr is None else float(10 * np.log10(snr)),
         is_symbols=is_symbols,
         is_carrier=is_carrier and not is_symbols,
-        is_lines=len(whole) > 8 * _FEW_LINES and np.sort(whole)[-_FEW_LINES:].sum() > 0.93 * total,
+        is_lines=last < total / 200 + 4 * noise * length * count**0.5,
     )
 
 
-def _without_carrier(density: Powers) -> Powers:
-    """A carrier says nothing of how wide its modulation is."""
+def _without_line(density: Powers) -> Powers:
+    """With the highest line cut to the level beside it."""
     peak = int(density.argmax())
     line = slice(max(peak - 1, 0), peak + 2)
     beside = np.concatenate([density[max(peak - 3, 0) : line.start], density[line.stop : peak + 4]])
-    if not len(beside) or density[line].sum() < 0.3 * density.sum():
-        return density
     cut = density.copy()
-    cut[line] = np.minimum(cut[line], max(beside.mean(), 0))
+    cut[line] = np.minimum(cut[line], max(beside.mean(), 0) if len(beside) else np.inf)
     return cut

@@ -12,6 +12,7 @@ from modrec.frontend.bursts.burst import NOISE, UNKNOWN, Burst
 from modrec.frontend.bursts.cutting import cut, trimmed
 from modrec.frontend.bursts.pieces import Piece
 from modrec.frontend.bursts.profile import Profile
+from modrec.frontend.bursts.pulses import ruled_out
 from modrec.frontend.bursts.screening import is_signal, may_be_signal
 from modrec.frontend.bursts.spectra import BINS, Samples, wrapped
 from modrec.frontend.bursts.structure import is_flat_topped
@@ -103,7 +104,8 @@ class Recogniser:
         kept = tuned[head:tail] if self._period else samples[first:last]
         frames = cut(kept, self._length, max(SAMPLES_JUDGED // self._length, 4))
         looks = min(len(kept) / self._length, len(frames))
-        evidence = self._judge.evidence(self._logits(frames), looks, piece.baseband)
+        unlike = ruled_out(tuned[head:tail], period)
+        evidence = self._judge.evidence(self._logits(frames), looks, piece.baseband, unlike)
         label, confidence = self._judge.verdict(evidence)
         if label == NOISE and keyed and is_flat_topped(tuned[head:tail]):
             label, confidence = UNKNOWN, 0.0  # Whatever the model says, noise is not like that.

@@ -17,6 +17,7 @@ _SYMBOL_FAMILIES = ("on-off", "ASK", "PSK", "APSK", "QAM", "pulse-time")
 _LEAST_SNR_DB = 2
 _SURE_SNR_DB = 8
 _SPUR_SNR_DB = 22
+_WIDER_THAN_SPURS = 0.05
 _CARRIER_SNR_DB = 25  # Within its own width, where any swell in the noise looks strong.
 _ENOUGH_SAMPLES = 1024, 6 * 1024  # To trust a faint burst's label, and to find a cyclic prefix.
 
@@ -32,8 +33,10 @@ def is_signal(burst: Burst, piece: Piece, received: Samples, tuned: Samples, key
     faint = burst.snr_db is not None and burst.snr_db < _SURE_SNR_DB
     if burst.label == NOISE or (burst.family == "carrier" and not keyed):
         return False
-    if faint and (burst.confidence < 0.5 or len(tuned) < _ENOUGH_SAMPLES[0]):
+    if faint and len(tuned) < _ENOUGH_SAMPLES[0]:
         return False
+    if faint and burst.confidence < 0.5:
+        return burst.bandwidth > _WIDER_THAN_SPURS and is_flat_topped(tuned)
     if piece.steady and (faint or burst.label == UNKNOWN):
         return False
     # Without its prefix, OFDM is a band of noise; and clicks and steps of gain fill the whole band.

@@ -25,8 +25,8 @@ class Judge:
 
     def __init__(self, classes: Sequence[str], profile: Profile, only: Sequence[str]) -> None:
         self._profile, self._narrowed = profile, bool(only)
-        families = [family(name) for name in classes]
-        self._irregular = np.array(families) == "irregular"
+        self._families = [family(name) for name in classes]
+        self._irregular = np.array(self._families) == "irregular"
         wanted = {classes[place] for place in chosen_classes(only, classes)}
         wanted |= {name for name in classes if family(name) == "noise"}
         wanted -= {name for name in classes if family(name) == "irregular" and not only}
@@ -43,10 +43,14 @@ class Judge:
             radio = {i: name for i, name in radio.items() if only or name not in LIGHT_ONLY}
         self._choices = {False: radio, True: light}
 
-    def evidence(self, logits: NDArray[np.floating], looks: float, light: bool) -> Evidence:
+    def evidence(
+        self, logits: NDArray[np.floating], looks: float, light: bool, ruled_out: Sequence[str]
+    ) -> Evidence:
         """`looks` is the burst's length in frames. `light` is for an intensity on no carrier."""
-        names = list(self._choices[light].values())
-        each = logits[:, list(self._choices[light])].astype(np.float64)
+        choices = self._choices[light]
+        if self._irregular.any() and not self._narrowed:
+            choices = {i: name for i, name in choices.items() if self._families[i] not in ruled_out}
+        names, each = list(choices.values()), logits[:, list(choices)].astype(np.float64)
         if not (light or self._narrowed):
             each -= np.log([self._profile.rarer.get(name, 1) for name in names])
         shares = softmax(each, axis=1).mean(axis=0)
