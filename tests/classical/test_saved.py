@@ -74,7 +74,8 @@ def test_it_estimates_the_snr_along_with_the_class(saved):
 
 
 def test_deciding_needs_only_the_base_install(saved):
-    code = f"import modrec, sys; modrec.load({str(saved)!r}).predict([[1j] * 1024]); print(*sys.modules)"
+    code = f"import modrec, sys; modrec.load({str(saved)!r}).predict([[1j] * 1024])"
+    code += "; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )

@@ -11,11 +11,13 @@ from sklearn.metrics import roc_auc_score
 import modrec
 from modrec.datasets.synthetic import preset_frames
 from modrec.errors import InputError
+from modrec.flow.classical import fit
 from modrec.flow.compare.ceiling import ceiling
 from modrec.flow.compare.frames import SharedData, narrowed
 from modrec.flow.compare.measure import area_under_roc
 from modrec.flow.compare.plan import entries, groups, load_comparison
 from modrec.flow.compare.study import compare
+from modrec.flow.recipe_files import load_any_recipe
 from modrec.report.verdict import verdict
 from modrec.signals import preset, synthesise
 from tests.support.recipes import TINY
@@ -127,6 +129,9 @@ def test_other_folders_are_left_alone(compared, tmp_path):
         with pytest.raises(InputError, match="give -o"):
             compare(load_comparison("fso", ["hlrt"]), folder)
     assert (tmp_path / "report.html").read_text() == "mine"
+    for folder in (compared[0] / "out", compared[0] / "out" / "methods" / "tiny"):
+        with pytest.raises(InputError, match="another kind of run"):
+            fit(load_any_recipe("hlrt"), folder)
 
 
 def test_every_papers_comparison_and_the_default_resolve():

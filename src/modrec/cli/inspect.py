@@ -24,9 +24,9 @@ def inspect(
     as_json: AsJson = False,
 ) -> None:
     """Show a model's layers, bits, sparsity and ITU score, or what a data file holds."""
-    from modrec.intnet.modelfile import find_model
+    from modrec.intnet.modelfile import find_model, is_parameters
 
-    if find_model(path).suffix.lower() in (".onnx", ".qonnx"):
+    if find_model(path).suffix.lower() in (".onnx", ".qonnx") or is_parameters(find_model(path)):
         _inspect_model(path, as_json)
     else:
         from modrec.cli.inspect_data import inspect_data

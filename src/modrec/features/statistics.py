@@ -12,25 +12,36 @@ from modrec.features.options import one_of, within
 
 Table = dict[tuple[int, int], Complex]
 
+_SAMPLES_IN_CACHE = 1 << 13
+
 
 def moments(frames: Complex, order: int) -> Table:
     """M_pq, the mean of x^(p - q) conj(x)^q, for all q <= p <= `order`."""
-    count = frames.shape[1]
-    raised = np.empty((order + 1, *frames.shape), frames.dtype)
-    energies = np.empty((order // 2 + 1, *frames.shape), frames.real.dtype)
-    for powers, base in ((raised, frames), (energies, power(frames))):
-        powers[0] = 1
-        for exponent in range(1, len(powers)):
-            np.multiply(powers[exponent - 1], base, out=powers[exponent])
-    pairs = raised.view(energies.dtype).reshape(order + 1, len(frames), count, 2)
-    sums = (energies.transpose(1, 0, 2) @ pairs).astype(np.float64)
-    means = (sums[..., 0] + 1j * sums[..., 1]) / count
+    step = max(1, _SAMPLES_IN_CACHE // frames.shape[1])
+    blocks = np.split(frames, range(step, len(frames), step))
+    sums = np.concatenate([_power_sums(block, order) for block in blocks], dtype=np.float64)
+    means = (sums[:, ::2] + 1j * sums[:, 1::2]).transpose(1, 0, 2) / frames.shape[1]
     table = {}
     for p in range(order + 1):
         for q in range(p // 2 + 1):
             table[p, p - q] = means[p - 2 * q, :, q].conj()
             table[p, q] = means[p - 2 * q, :, q]
     return table
+
+
+def _power_sums(frames: Complex, order: int) -> Real:
+    """(N, 2 k + part, q): the sums of the real and imaginary parts of x^k |x|^2q."""
+    count, length = frames.shape
+    raised = np.empty((order + 1, 2, count, length), frames.real.dtype)
+    energies = np.empty((order // 2 + 1, count, length), raised.dtype)
+    raised[0, 0], raised[0, 1], raised[1, 0], raised[1, 1] = 1, 0, frames.real, frames.imag
+    energies[0], energies[1], twice_real = 1, power(frames), 2 * frames.real
+    for k in range(2, order + 1):  # x^2 = 2 Re(x) x - |x|^2, so the planes never mix.
+        np.multiply(raised[k - 1], twice_real, out=raised[k])
+        raised[k] -= raised[k - 2] * energies[1]
+    for q in range(2, len(energies)):
+        np.multiply(energies[q - 1], energies[1], out=energies[q])
+    return raised.reshape(-1, count, length).transpose(1, 0, 2) @ energies.transpose(1, 2, 0)
 
 
 def cumulants(moment: Table) -> Table:

@@ -1,4 +1,4 @@
-"""A classical method's recipe, and its two stages: data and fit."""
+"""A classical method's recipe, and its two stages: frames and fit."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from modrec.classical.settings import MethodSettings
+from modrec.errors import InputError
 from modrec.flow.data import FileData, PresetData, open_data
-from modrec.flow.folder import RunFolder, fingerprint
+from modrec.flow.folder import MODEL_FILE, RunFolder, fingerprint
 from modrec.flow.recipe import Source
 from modrec.frontend.classes import canonical
 from modrec.intnet.modelfile import PARAMETERS_FILE
@@ -29,10 +30,13 @@ def fit(
 
     data = data or open_data(recipe, folder)
     with RunFolder.claim(folder) as run:
+        # `modrec.load` would go on opening the network, and a comparison would lose its report.
+        if (folder / MODEL_FILE).exists() or "methods" in run.record.recipe:
+            raise InputError(f"{folder}: it holds another kind of run; give -o another folder")
         run.record.recipe = shared = recipe.shareable()
         frames = fingerprint(data.identity())
-        if not run.finished("data", frames):
-            run.finish("data", frames, data.files, {"sha256": data.prepare()})
+        if not run.finished("frames", frames):
+            run.finish("frames", frames, data.files, {"sha256": data.prepare()})
         settings = {key: shared.get(key) for key in (*MethodSettings.model_fields, "seed")}
         inputs = fingerprint(frames, settings, recipe.data.lowest_snr)
         if done := run.finished("fit", inputs):

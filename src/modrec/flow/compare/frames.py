@@ -114,7 +114,8 @@ def narrowed(comparison: Comparison) -> Comparison:
     return comparison.model_copy(update={"signals": signals, "only": ()})
 
 
-def training_data(shared: SharedData, is_network: bool) -> FileData | PresetData:
-    if is_network and shared.comparison.fresh and isinstance(shared.source, PresetData):
+def training_data(shared: SharedData) -> FileData | PresetData:
+    """A network's."""
+    if shared.comparison.fresh and isinstance(shared.source, PresetData):
         return PresetData(shared.recipe, shared.source.preset)
     return shared

@@ -23,8 +23,9 @@ def measure(model: Model | Method, test: Part) -> dict[str, Any]:
     frames = test.frames
     if (length := frame_length(model)) != frames.length:
         raise InputError(
-            f"{model.path.name} takes frames of {length} samples, and these have {frames.length}; "
-            "compare its recipe in its place"
+            f"{model.path.name} does not take frames of {frames.length} samples"
+            + f", but of {length}" * bool(length)
+            + "; compare its recipe in its place"
         )
     columns = np.array([find_class(name, model.classes) for name in frames.classes])
     if (known := np.flatnonzero(columns >= 0)).size < 2:

@@ -91,8 +91,8 @@ class Entry:
         if isinstance(own, Recipe) and comparison.fresh:
             data["frames_per_epoch"] = own.data.frames_per_epoch
         made = own.model_copy(update={"data": DataSettings(**data)})
-        if isinstance(made, Recipe) and "frames_per_epoch" in own.data.model_fields_set:
-            return _stretched(made, own.data.frames_per_epoch / made.data.frames_per_epoch)
+        if isinstance(made, Recipe):
+            return stretched(made, own.data.frames_per_epoch / made.data.frames_per_epoch)
         return made
 
 
@@ -194,7 +194,7 @@ def _beside(choice: Choice, folder: Path) -> Choice:
     return choice.model_copy(update={"recipe": str(folder / choice.recipe)}) if is_path else choice
 
 
-def _stretched(recipe: Recipe, factor: float) -> Recipe:
+def stretched(recipe: Recipe, factor: float) -> Recipe:
     """As many steps as the recipe meant, though the epochs are of another size."""
 
     def epochs(count: int) -> int:

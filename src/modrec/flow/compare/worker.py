@@ -19,7 +19,7 @@ from modrec.files import write_json
 from modrec.flow.classical import ClassicalRecipe, fit
 from modrec.flow.compare.frames import SharedData, training_data
 from modrec.flow.compare.measure import measure
-from modrec.flow.compare.plan import Comparison, Entry
+from modrec.flow.compare.plan import Comparison, Entry, stretched
 from modrec.flow.data import FileData, PresetData
 from modrec.flow.recipe import Recipe
 from modrec.progress import log
@@ -54,7 +54,9 @@ def classical_entry(recipe: ClassicalRecipe, fitted: dict[str, Any]) -> dict[str
 
 
 def _train_network(recipe: Recipe, folder: Path, shared: SharedData) -> dict[str, Any]:
-    data = training_data(shared, is_network=True)
+    data = training_data(shared)
+    if recipe.data.path and not shared.comparison.fresh:  # A file may have fewer than were asked.
+        recipe = stretched(recipe, recipe.data.frames_per_epoch / len(data.part("train").rows))
     return network_entry(recipe, folder, _loaded(shared) if data is shared else data)
 
 
