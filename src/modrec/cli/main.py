@@ -15,6 +15,7 @@ from modrec.cli import (
     doctor,
     evaluate,
     inspect,
+    learn,
     listing,
     run,
     search,
@@ -40,6 +41,8 @@ app.command()(synth.synth)
 app.command()(inspect.inspect)
 app.command()(evaluate.evaluate)
 app.command()(compare.compare)
+app.command()(learn.learn)
+app.command()(learn.suggest)
 app.command()(verify.verify)
 app.command()(build.build)
 app.command()(build.bitstreams)

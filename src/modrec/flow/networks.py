@@ -18,6 +18,7 @@ from modrec.flow.folder import FLOAT_FILE, QUANTIZED_FILE
 from modrec.flow.recipe import Recipe
 from modrec.frontend.gain import FrontEnd
 from modrec.intnet.modelfile import Metadata
+from modrec.learning import memory
 from modrec.learning.meta import meta_fit
 from modrec.models.factory import make_network
 from modrec.models.settings import ModelSettings
@@ -124,8 +125,13 @@ class Networks:
         cluster.from_first(None)
 
     def export(self, path: Path) -> None:
-        export(self.quantized_network(), self.front_end.shape, self.metadata(), path)
-        train = self.data.part("train")
+        train, metadata = self.data.part("train"), self.metadata()
+        if isinstance(self.data, FileData):  # A preset's frames can be made again.
+            held_out = self.data.part("validation").rows
+            kept = memory.Packed(memory.Memory.sampled(train.frames, train.rows, held_out))
+            kept.write_beside(path)
+            metadata = metadata.model_copy(update={memory.KEY: kept.entry})
+        export(self.quantized_network(), self.front_end.shape, metadata, path)
         add_statistics(path, train.frames, train.rows)
 
     def metadata(self) -> Metadata:

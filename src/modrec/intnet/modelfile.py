@@ -125,7 +125,8 @@ def _host_only(kind: str) -> HostOnlyError:
 
 def write_model(model: onnx.ModelProto, metadata: Metadata, path: Path) -> None:
     model.producer_name, model.producer_version = METADATA_KEY, version("modrec")
-    onnx.helper.set_model_props(model, {METADATA_KEY: metadata.model_dump_json()})
+    others = {item.key: item.value for item in model.metadata_props}
+    onnx.helper.set_model_props(model, others | {METADATA_KEY: metadata.model_dump_json()})
     with atomic_file(path) as scratch:
         scratch.write_bytes(model.SerializeToString())
 

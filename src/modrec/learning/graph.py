@@ -92,8 +92,10 @@ class Graph:
         scale, _, bits = (float(self.constants[name]) for name in quantizer.inputs[1:])
         return Activation(scale, int(bits), signed=bool(quantizer.attributes["signed"]))
 
-    def weighted(self, layer: Layer, weight: Tensor, bias: Tensor) -> Weighted:
-        """The layer with these values, and the scales that suit them."""
+    def weighted(
+        self, layer: Layer, weight: Tensor, bias: Tensor, bits: int | None = None
+    ) -> Weighted:
+        """The layer with these values, and the scales that suit them. Binary weights stay so."""
         step = layer.step
         source: nn.Linear | nn.Conv1d | nn.Conv2d
         if step.op == "Gemm":
@@ -107,7 +109,7 @@ class Graph:
         module = Weighted(
             source,
             self.grids[step.inputs[0]],
-            self._bits(layer.weights),
+            bits if bits and layer.weights.op == "Quant" else self._bits(layer.weights),
             positions=prod(step.shape[1:]),
             last=layer.quantizer is None,
         )

@@ -64,9 +64,9 @@ class Trainable:
         ]
         return torch.from_numpy(values.clip(*np.repeat(np.array(limits, "f"), cut.sizes, axis=0).T))
 
-    def replace_head(self, weight: Tensor, bias: Tensor) -> None:
+    def replace_head(self, weight: Tensor, bias: Tensor, bits: int | None = None) -> None:
         """A head of any number of classes, at the scale that suits these weights."""
-        self.tail.layers[-1] = self.graph.weighted(self.tail.places[-1], weight, bias)
+        self.tail.layers[-1] = self.graph.weighted(self.tail.places[-1], weight, bias, bits)
 
     def add_rows(self, blends: Tensor) -> None:
         """New classes, each a blend of the old rows. The old rows keep their integers."""
@@ -126,6 +126,8 @@ def _store(graph: onnx.GraphProto, place: Layer, layer: Weighted) -> None:
     nodes = {node.output[0]: node for node in graph.node}
     _set_operand(graph, nodes[place.weights.output], 0, weight)
     _set_operand(graph, nodes[place.weights.output], 1, layer.scale)
+    if place.weights.op == "Quant":
+        _set_operand(graph, nodes[place.weights.output], 3, torch.tensor(float(layer.bits)))
     _set_operand(graph, nodes[place.step.output], 2, layer.layer.bias.detach())
     _dimension(graph, place.weights.output, 0).dim_value = len(weight)
 
