@@ -199,7 +199,7 @@ def result(name, low, high, frames):
     [
         (0.79, 0.98, 5000, True, "would do instead of a network"),
         (0.5, 0.99, 5000, False, "only from 10 dB up"),
-        (0.5, 0.8, 5000, False, "worth its cost"),
+        (0.5, 0.8, 5000, False, "would not do"),
         (0.79, 0.98, 30, None, "too few test frames"),
     ],
 )

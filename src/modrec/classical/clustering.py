@@ -91,7 +91,8 @@ class Subtractive(_Clusters):
         reach = self.radius**2 * max(float(x.var(axis=0).sum()), 1e-9)
         exponents = squared_distances(x, x) * np.float32(-4 / reach)
         density = np.exp(exponents).sum(axis=1)
-        chosen, least = [], 0.02 * density.max()
+        chosen: list[int] = []
+        least = 0.02 * density.max()
         while len(chosen) < count and density.max() > least:
             chosen.append(densest := int(density.argmax()))
             density -= density[densest] * np.exp(exponents[densest] / 1.25**2)

@@ -64,7 +64,7 @@ def fit_method(
     header = Header(
         classes=frames.classes,
         length=frames.length,
-        method=MethodSettings(**chosen | {"frontend": front_end}),
+        method=MethodSettings.model_validate(chosen | {"frontend": front_end}),
         scale=_calibration(scores, held.y),
         recipe=recipe,
         trained_on=frames.origin,

@@ -128,7 +128,7 @@ class SupportVectors(Classifier):
         gammas = [self.gamma] if self.gamma else [usual / 16, usual / 4, usual]
         c, gamma = max(
             product(costs, gammas),
-            key=lambda pair: machine(*pair, _TUNING_FRAMES).score(trial.x, trial.y),
+            key=lambda pair: machine(pair[0], pair[1], _TUNING_FRAMES).score(trial.x, trial.y),
         )
         return machine_table(machine(c, gamma, self.most_frames))
 

@@ -120,6 +120,6 @@ def _best_test(train: Examples, group: NDArray[np.intp]) -> tuple[int, float, ND
         wrong = np.cumsum(1 - below, axis=0)[:-1] + np.cumsum(below[::-1], axis=0)[-2::-1]
         cut = int(wrong.min(axis=1).argmin())
         ties = thresholds[wrong[cut] == wrong[cut].min()]
-        test = (feature, float(np.median(ties)), *np.split(group[order], [cut + 1]))
+        test = (feature, float(np.median(ties)), group[order[: cut + 1]], group[order[cut + 1 :]])
         tests.append((wrong[cut].min(), test))
     return min(tests, key=lambda pair: pair[0])[1]

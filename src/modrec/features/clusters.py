@@ -116,7 +116,7 @@ def _squared_distances(symbols: Complex, centres: Complex) -> Real:
     return rows @ np.stack(others, axis=1)
 
 
-def _sums(nearest: NDArray[np.intp], size: int, values: Real | None) -> Real:
+def _sums(nearest: NDArray[np.intp], size: int, values: Real | None) -> np.ndarray:
     places = (nearest + size * np.arange(len(nearest))[:, None]).ravel()
     weights = None if values is None else values.ravel()
     return np.bincount(places, weights, size * len(nearest)).reshape(len(nearest), size)

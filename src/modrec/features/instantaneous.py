@@ -76,8 +76,8 @@ class ZeroCrossings(Extractor):
         variance = mean(squares)
         steps = abs(np.diff(intervals, prepend=0)) * (np.diff(rows, prepend=-1) == 0)
         cells = np.clip((intervals - 0.5) * self.bins, 0, self.bins - 1).astype(np.intp)
-        shares = np.bincount(rows * self.bins + cells, minlength=count * self.bins)
-        shares = (shares.reshape(count, self.bins) + 1) / totals[:, None]
+        counts = np.bincount(rows * self.bins + cells, minlength=count * self.bins)
+        shares = (counts.reshape(count, self.bins) + 1) / totals[:, None]
         rates = [np.diff(part < 0, axis=1).mean(axis=1) for part in (frames.real, frames.imag)]
         kurtosis = mean(np.square(squares)) / (variance**2 + TINY)
         columns = (middle, np.sqrt(variance), kurtosis, mean(steps), np.mean(rates, axis=0))

@@ -40,9 +40,12 @@ def verdict(methods: Sequence[Result]) -> dict[str, Any] | None:
     elif from_snr is not None:
         text = f"A few cumulants would do only from {from_snr:g} dB up. Over all SNRs, {figures}"
     else:
-        text = f"A network is worth its cost here: {figures}"
+        text = f"Cumulants would not do here: {figures}"
     if suffices and network["kind"] == "network":
         text += f" The network had {network['training_frames']:,} frames, and may gain from more."
+    rival = max((m for m in methods if m["kind"] == "classical"), key=lambda m: m["accuracy"])
+    if suffices is False and rival["accuracy"] >= network["accuracy"] - TOLERANCE:
+        text += f" On the host, {rival['name']} does as well, with {rival['accuracy']:.1%}."
     return {
         "cumulants_suffice": suffices,
         "from_snr": from_snr,

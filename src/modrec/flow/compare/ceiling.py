@@ -8,6 +8,7 @@ which waveform was sent, so a class that shares its waveform with no other is al
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from modrec.classical.densities import log_density
 from modrec.flow.classical import constellations
 from modrec.signals import Preset, labels
 from modrec.signals.channels import OneOf
-from modrec.signals.channels.effect import Effect, Link, lengths_through, propagate
+from modrec.signals.channels.effect import Effect, Link, amplitude, lengths_through, propagate
 from modrec.signals.channels.multipath import Multipath
 from modrec.signals.channels.noise import Noise, SnrReference
 from modrec.signals.channels.receiver import SymbolSampler
@@ -65,7 +66,7 @@ def ceiling(preset: Preset, frames: int, seed: int) -> dict[str, Any]:
     rounds = max(round(min(frames, _MOST_DISTANCES / work) / kinds), _FEWEST_FRAMES_OF_A_KIND)
     y, snr = labels(preset, 0, rounds * kinds)
     decibels = noise.slope * snr + rng.uniform(*noise.offset_db, len(y))
-    true_snr = 10 ** (decibels / 10) * _faded(preset, fades, len(y), seed)
+    true_snr = np.square(amplitude(decibels)) * _faded(preset, fades, len(y), seed)
     right = np.ones(len(y), bool)
     for group in groups:
         tables = [points[preset.classes[label]] for label in group.labels]
@@ -138,7 +139,7 @@ def _is_gain(effect: Effect) -> bool:
     return effect.effect in _GAINS
 
 
-def _faded(preset: Preset, fades: list[Effect], count: int, seed: int) -> Doubles:
+def _faded(preset: Preset, fades: Sequence[Effect], count: int, seed: int) -> Doubles:
     """The power that each frame's fades leave of a steady signal."""
     lengths = lengths_through(fades, 1, preset.sample_rate)
     steady = np.zeros((count, 2, lengths[0]), np.float32)

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -64,7 +64,7 @@ def run_all(
     folder: Path,
     jobs: int,
     time_limit: float | None,
-) -> Iterator[tuple[Entry, dict[str, Any]]]:
+) -> Generator[tuple[Entry, dict[str, Any]], None, None]:
     """Yield each method's result, or its `error`, as it ends."""
     waiting, running, last_line = list(entries), list[_Worker](), time.monotonic()
     with tempfile.TemporaryDirectory() as scratch:
