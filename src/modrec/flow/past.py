@@ -127,4 +127,9 @@ def _preset(model: ModelFile) -> tuple[Preset | None, list[float]]:
         raise InputError(
             f"{model.path}: its recipe has signals that this modrec cannot make; upgrade modrec"
         ) from None
-    return preset, [snr for snr in preset.snrs if snr >= data.get("lowest_snr", -np.inf)]
+    # A later release's preset of that name may have other classes, or none of them.
+    shared = [name for name in preset.classes if find_class(name, model.classes) != ABSENT]
+    if not shared:
+        return None, []
+    snrs = [snr for snr in preset.snrs if snr >= data.get("lowest_snr", -np.inf)]
+    return preset.changed(classes=shared), snrs
