@@ -12,16 +12,20 @@ import argparse
 import json
 import subprocess
 from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
 import modrec
 from modrec.datasets.opening import open_capture, open_frames
+from modrec.flow.calibration import observe
 from modrec.frontend.bursts.burst import NOISE, UNKNOWN
 from modrec.frontend.classes import family, same_signal
 from modrec.report.evaluation import evaluate
+from modrec.signals import preset
 
+LEFT_OUT = ("8QAM", "8QAM-circular", "8QAM-diamond", "8APSK", "16PSK", "64APSK", "128QAM", "16FSK")
 GAINS = (1e-4, 0.37, 3e3)
 
 
@@ -120,6 +124,31 @@ def score_recordings(model, folder: Path) -> None:
     show(f"  the same labels at gains {GAINS}", f"{steady} of {len(paths)}", "all")
 
 
+def score_own_captures(model) -> None:
+    """modrec's own synthesis, on a seed of its own: calibration, and near neighbours left out."""
+    general = preset("general")
+    seen = observe(model, general, 2000, seed=1234)
+    known = [(truth, burst) for truth, burst in seen if truth != "Irregular"]
+    truths, labels = [truth for truth, _ in known], [burst.label for _, burst in known]
+    show_share(f"Own synthesis, {len(known):,} bursts of all classes at 6 to 36 dB", truths, labels)
+    named = [(burst.confidence, burst.label == truth) for truth, burst in seen]
+    confidence, right = np.array(named)[[burst.label != UNKNOWN for _, burst in seen]].T
+    for low, high in pairwise((0.25, 0.5, 0.7, 0.9, 1)):
+        part = (low < confidence) & (confidence <= high)
+        figures = f"{confidence[part].mean():.2f}; {right[part].mean():.2f}"
+        show(f"  {part.sum()} named at {low} to {high}: mean confidence; share right", figures)
+    wide = {"16FSK": [{"fsk_index": 1, "samples_per_symbol": 60}]}
+    strange = observe(model, general.changed(classes=LEFT_OUT, variants=wide), 480, seed=1234)
+    clean, left = ([b for _, b in part if (b.snr_db or 0) > 15] for part in (known, strange))
+    order = np.sign(np.subtract.outer(*([b.confidence for b in part] for part in (clean, left))))
+    show(
+        f"  over 15 dB, against {len(left)} bursts left out: AUROC", f"{(1 + order.mean()) / 2:.3f}"
+    )
+    for name in LEFT_OUT:
+        answers = Counter(b.label for truth, b in strange if truth == name and b in left)
+        print(f"    {name}: {dict(answers.most_common(2))} of {answers.total()}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -140,6 +169,7 @@ def main() -> None:
         score_recordings(model, options.data / "captures")
     score_frames(model, "GNU Radio", options.folder / "frames.npz", "95%")
     score_gnuradio_captures(model, options.folder)
+    score_own_captures(model)
 
 
 if __name__ == "__main__":

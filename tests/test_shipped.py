@@ -15,6 +15,7 @@ from modrec.report.evaluation import evaluate
 
 # The least accuracy at an SNR label.
 FLOORS = {
+    "general": (22, 0.9),
     "radioml-best": (20, 0.96),
     "radioml-ternary": (20, 0.94),
     "radioml-tiny": (20, 0.94),

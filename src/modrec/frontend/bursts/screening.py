@@ -13,7 +13,7 @@ from modrec.frontend.bursts.pieces import Piece
 from modrec.frontend.bursts.spectra import Samples
 from modrec.frontend.bursts.structure import has_cycles, has_prefix, is_flat_topped
 
-_SYMBOL_FAMILIES = ("on-off", "ASK", "PSK", "APSK", "QAM", "pulse-time")
+_SYMBOL_FAMILIES = ("on-off", "ASK", "PSK", "APSK", "QAM")
 _LEAST_SNR_DB = 2
 _SURE_SNR_DB = 8
 _SPUR_SNR_DB = 22
@@ -41,8 +41,9 @@ def is_signal(burst: Burst, piece: Piece, received: Samples, tuned: Samples, key
         return False
     # Without its prefix, OFDM is a band of noise; and clicks and steps of gain fill the whole band.
     if burst.bandwidth == 1 and burst.family not in _SYMBOL_FAMILIES:
-        ofdm = burst.family == "OFDM" and len(received) > _ENOUGH_SAMPLES[0]
-        return not faint and (is_flat_topped(received) or (ofdm and has_prefix(received)))
+        peaky = burst.family == "pulse-time" or (burst.family == "OFDM" and has_prefix(received))
+        long = len(received) > _ENOUGH_SAMPLES[0]
+        return not faint and (is_flat_topped(received) or (peaky and long))
     doubtful = burst.label == "OFDM" or burst.confidence < 0.5
     if doubtful and (faint or (len(tuned) > _ENOUGH_SAMPLES[1] and not keyed)):
         return has_cycles(tuned)
