@@ -54,14 +54,22 @@ def tune(samples: Samples, piece: Piece, period: float) -> Tuned:
         share = found.reach * size / probe
         if line := symbol_rate(filtered(1.1 * found.reach, probe), share / 20, 2.1 * share):
             rate = line * probe / size
-        if rate and found.width / 2 < rate < found.reach / 0.45:
-            pace, length = rate, _quick_length(size * rate * period, _RATE_TOLERANCE)
+        pace = rate or _likely_rate(found)
+        if found.width / 2 < pace < found.reach / 0.45:
+            length = _quick_length(size * pace * period, _RATE_TOLERANCE)
         else:
             pace = found.reach / NOMINAL_WIDTH
             length = fft.next_fast_len(int(size * pace * period) + 1)
         tuned = filtered(_PASSBAND * max(found.width, pace), length)
     tuned = tuned[: max(len(tuned) * len(samples) // size, 1)]
     return Tuned(_lit(tuned, found.snr_db) if piece.baseband else tuned, found, rate)
+
+
+def _likely_rate(found: Measures) -> float:
+    """A short burst of tight pulses shows no line, but many have whole samples a symbol."""
+    period = 0.97 / (found.width * found.bandwidth) ** 0.5
+    tight = found.bandwidth < 1.35 * found.width and abs(round(period) / period - 1) < 0.08
+    return 1 / round(period) if tight else 0
 
 
 def _quick_length(wanted: float, tolerance: float) -> int:
