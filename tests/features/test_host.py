@@ -8,7 +8,7 @@ import pytest
 from modrec.errors import InputError
 from modrec.features.host import HostFrontEnd, levelled
 from modrec.features.ofdm import Ofdm
-from modrec.features.receiver import Receiver
+from modrec.features.receiver import Receiver, symbol_period
 from modrec.signals import preset, synthesise
 from modrec.signals.constellations import CONSTELLATIONS
 from tests.support.symbols import noisy
@@ -48,6 +48,14 @@ def test_the_receiver_comes_near_the_matched_filters_snr(period, pulse, offset):
 def test_upright_symbols_pass_through_the_receiver_untouched():
     frames = noisy("16QAM", 15, 100, 512)
     assert Receiver().fitted(frames)(frames) is frames
+
+
+@pytest.mark.parametrize("echo", [0, 0.5])
+def test_a_mix_of_steady_and_varying_envelopes_is_not_taken_for_a_symbol_rate(echo):
+    for seed in range(3):
+        frames = np.vstack([noisy(name, 30, 90, 4000, seed=seed) for name in ("8PSK", "16QAM")])
+        frames[90:, 1:] += echo * frames[90:, :-1]
+        assert symbol_period(frames) == 1
 
 
 def test_ofdm_is_demodulated_from_any_sample():

@@ -117,11 +117,15 @@ class Symbols(Extractor):
 def symbol_period(frames: Complex) -> float:
     """Samples a symbol, from the line that most frames' envelopes share; 1 if there is none."""
     length = frames.shape[1]
+    changing = unit_power(frames - frames.mean(axis=1, keepdims=True))
+    if np.median(power(_neighbours(changing))) < 2 * length:
+        return 1.0  # Neighbouring samples are no more alike than those of white noise.
     size, window = length * _PADDING, np.hanning(length).astype(np.float32)
     excess = np.zeros(size // 2 + 1)
     for envelope in (power(frames), power(np.diff(frames, prepend=frames[:, :1]))):
         varying = (envelope - envelope.mean(axis=1, keepdims=True)) * window
-        spectrum = np.log(np.median(power(fft.rfft(varying, size)), axis=0) + TINY)
+        spectra = power(unit_power(fft.rfft(varying, size)))
+        spectrum = np.log(np.median(spectra, axis=0) + TINY)
         floor = ndimage.median_filter(spectrum, 12 * _PADDING + 1, mode="mirror")
         # A line also stands above both feet of its lobe, as the shoulder of a slope does not.
         padded = np.pad(spectrum, 2 * _PADDING, "reflect")
@@ -155,8 +159,12 @@ def _response(pulse: str, frequency: Real, rolloff: float) -> Real:
     return np.cos(np.pi / 2 * np.clip((abs(frequency) - 0.5) / rolloff + 0.5, 0, 1))
 
 
+def _neighbours(frames: Complex) -> Complex:
+    return np.einsum("nk,nk->n", frames[:, 1:], frames[:, :-1].conj())
+
+
 def _centroid(frames: Complex) -> Real:
-    return np.angle(np.einsum("nk,nk->n", frames[:, 1:], frames[:, :-1].conj())) / (2 * np.pi)
+    return np.angle(_neighbours(frames)) / (2 * np.pi)
 
 
 def _mixed(frames: Complex, frequency: Real, phase: Real) -> Complex:
@@ -200,7 +208,7 @@ def _carrier(symbols: Complex, most_offset: float) -> tuple[Real, Real, Real]:
 def _sharpness(symbols: Complex) -> float:
     """How steady the fourth power is in the steadier frames, whatever the carrier's offset."""
     fourth = _powers(symbols)[:, 2]
-    steadiness = abs(np.mean(fourth[:, 1:] * fourth[:, :-1].conj(), axis=1))
+    steadiness = abs(_neighbours(fourth)) / (fourth.shape[1] - 1)
     return float(-np.log(1.01 - np.minimum(steadiness, 1)).mean())
 
 

@@ -30,7 +30,7 @@ from modrec.signals.waveform import Waveform
 _UNDONE = {"phase_offset", "carrier_offset", "clock_offset", "phase_noise", "phase_lock"}
 _GAINS = {"underwater", "fog", "rain", "lognormal_turbulence", "gamma_gamma"}
 _ORTHOGONAL_PULSES = {"rrc", "rect", "half-sine"}
-_MOST_DISTANCES = 1 << 29
+_MOST_DISTANCES = 1 << 31
 _DISTANCES_PER_BLOCK = 1 << 19
 _FEWEST_FRAMES_OF_A_KIND = 4
 
