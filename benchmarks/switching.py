@@ -77,7 +77,7 @@ def draw(runs, snr, path):
             share = np.mean([seed[part] for seed in seeds], axis=0)
             axes.plot(centres, 100 * np.bincount(bins, share) / np.bincount(bins), label=name)
     left.set(xlabel="SNR, dB", ylabel="Accuracy, %")
-    right.set(xlabel="SNR, dB", ylabel="Frames given to the precise model, %")
+    right.set(xlabel="SNR, dB", ylabel="On the precise model, %")
     left.legend(frameon=False)
     save(figure, path)
 

@@ -75,10 +75,16 @@ def test_classes_are_added_one_after_another_and_no_other_row_moves(readout, sho
 
 def test_a_class_near_an_old_one_is_near_the_ideal_and_says_what_it_costs(readout):
     near = CENTRES["FM"] + 2 * np.eye(6)[5]
-    taught = readout.teach("near", Moments.of(cloud(near, 400, seed=1)))
+    taught = readout.teach("near", Moments.of(cloud(near, 400, seed=1)), max_loss=1)
     kept = share(taught, CENTRES["FM"], "FM")
     assert (kept + share(taught, near, "near")) / 2 > norm.cdf(1) - 0.03
     assert taught.takes_from("near") == {"FM": pytest.approx(1 - kept, abs=0.08)}
+
+    careful = readout.teach("near", Moments.of(cloud(near, 400, seed=1)))
+    assert (1 - share(careful, CENTRES["FM"], "FM")) / 3 == pytest.approx(0.01, abs=0.006)
+    assert (1 - kept) / 3 > 0.04
+    with pytest.raises(InputError, match="max_loss is a share"):
+        readout.teach("near", Moments.of([near]), max_loss=2)
 
 
 def test_a_known_class_in_any_spelling_learns_its_new_place_and_keeps_its_old(readout):
@@ -88,6 +94,8 @@ def test_a_known_class_in_any_spelling_learns_its_new_place_and_keeps_its_old(re
     assert share(readout, moved, "QPSK") < 0.2
     assert min(share(taught, centre, "QPSK") for centre in (moved, CENTRES["QPSK"])) > 0.97
     assert share(taught, CENTRES["FM"], "FM") > 0.97
+    undone = taught.without("QPSK", readout)
+    assert (undone.weights.tolist(), undone.taught) == (readout.weights.tolist(), {})
 
 
 @pytest.mark.parametrize("label", [3, "", " ", "a\nb", ["a"], None])

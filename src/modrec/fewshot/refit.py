@@ -8,6 +8,7 @@ No other row moves, so a frame's label can change only to or from the taught cla
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from modrec.errors import InputError
 from modrec.fewshot.moments import Floats, Moments, Statistics, pooled
 from modrec.frontend.classes import ABSENT, canonical, find_class
 
+MAX_LOSS = 0.01
 _DRAWS = 256  # For each Gaussian.
 _ROUNDING_VARIANCE = 1 / 12
 _FEW_FRAMES = 20  # Up to this many, a taught class is widened by a whole trained class's spread.
@@ -46,10 +48,36 @@ class Readout:
         place = find_class(label, self.classes)
         return canonical(label) if place == ABSENT else self.classes[place]
 
-    def teach(self, label: str, frames: Moments) -> Readout:
-        """A copy that has also seen these frames of one class, new or old."""
+    def teach(self, label: str, frames: Moments, max_loss: float = MAX_LOSS) -> Readout:
+        """A copy that has also seen these frames of one class, new or old.
+
+        A new one may be expected to take at most `max_loss` of the others' right answers.
+        """
+        if not (isinstance(max_loss, Real) and 0 <= max_loss <= 1):
+            raise InputError(f"max_loss is a share from 0 to 1, not {max_loss!r:.60}")
         name = self.name_for(label)
-        return replace(self, taught=pooled(self.taught, name, frames))._refitted(name)
+        return replace(self, taught=pooled(self.taught, name, frames))._refitted(name, max_loss)
+
+    def without(self, label: str, original: Readout) -> Readout:
+        """A copy with that class's row as in `original`, or with no such class if it was new."""
+        if (name := self.name_for(label)) not in self.taught:
+            raise InputError(
+                f"{label} was not learned here, where {', '.join(self.taught) or 'nothing'} was"
+            )
+        place = self.classes.index(name)
+        weights, bias = self.weights.copy(), self.bias.copy()
+        if name in original.classes:
+            weights[place], bias[place] = original.weights[place], original.bias[place]
+        kept = [
+            at for at, each in enumerate(self.classes) if at != place or each in original.classes
+        ]
+        return replace(
+            self,
+            classes=tuple(self.classes[at] for at in kept),
+            weights=weights[kept],
+            bias=bias[kept],
+            taught={each: frames for each, frames in self.taught.items() if each != name},
+        )
 
     def takes_from(self, name: str) -> dict[str, float]:
         """The classes that can expect to lose frames to `name`, and what share, largest first."""
@@ -61,7 +89,7 @@ class Readout:
                 shares[cloud.name] = max(share, shares.get(cloud.name, 0.0))
         return {key: shares[key] for key in sorted(shares, key=shares.__getitem__, reverse=True)}
 
-    def _refitted(self, name: str) -> Readout:
+    def _refitted(self, name: str, max_loss: float) -> Readout:
         classes = self.classes if name in self.classes else (*self.classes, name)
         place, rows = classes.index(name), np.zeros((len(classes), self.weights.shape[1] + 1))
         rows[: len(self.classes)] = np.c_[self.weights, self.bias]
@@ -74,6 +102,8 @@ class Readout:
             weights=np.repeat([cloud.weight / _DRAWS for cloud in clouds], _DRAWS),
             ridge=_RIDGE * (self._usual_spread().diagonal().mean() + _ROUNDING_VARIANCE),
         )
+        if name not in self.trained:
+            rows[place, -1] -= _excess(rows, classes, name, clouds, max_loss)
         return replace(self, classes=classes, weights=rows[:, :-1], bias=rows[:, -1])
 
     def _usual_spread(self) -> Floats:
@@ -98,6 +128,22 @@ class _Cloud(NamedTuple):
     name: str
     weight: float
     points: Floats
+
+
+def _excess(
+    rows: Floats, classes: tuple[str, ...], name: str, clouds: list[_Cloud], max_loss: float
+) -> float:
+    """How far a class's logit must fall to leave the others all but that share of their points."""
+    place, others = classes.index(name), [cloud for cloud in clouds if cloud.name != name]
+    leads = []
+    for cloud in others:
+        logits = cloud.points @ rows[:, :-1].T + rows[:, -1]
+        taken, logits[:, place] = logits[:, place].copy(), -np.inf
+        right = logits.argmax(axis=1) == classes.index(cloud.name)
+        leads.append(np.where(right, taken - logits.max(axis=1), 0))
+    order = np.argsort(-np.ravel(leads))
+    shares = np.repeat([cloud.weight for cloud in others], _DRAWS)[order].cumsum()
+    return max(0.0, float(np.ravel(leads)[order[np.searchsorted(shares, max_loss * shares[-1])]]))
 
 
 def _draw(moments: Moments, rng: np.random.Generator) -> Floats:

@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from modrec.errors import InputError
 from modrec.fewshot.moments import Moments
-from modrec.fewshot.refit import Readout
+from modrec.fewshot.refit import MAX_LOSS, Readout
 from modrec.pynq_runtime.benchmark import benchmark_session
 from modrec.pynq_runtime.bundle import Bundle, read_bundle
 from modrec.pynq_runtime.devices import Device
@@ -191,8 +191,11 @@ class Classifier:
         with self._lock:
             self._session.set_head(replace(head, gain=self.head.gain if self.head else 1))
 
-    def learn(self, frames: ArrayLike, label: str) -> Lesson:
-        """Add a class from a few of its frames, or show a known one more. `save` keeps it."""
+    def learn(self, frames: ArrayLike, label: str, *, max_loss: float = MAX_LOSS) -> Lesson:
+        """Add a class from a few of its frames, or show a known one more. `save` keeps it.
+
+        A new class may be expected to take at most `max_loss` of the others' right answers.
+        """
         while True:
             with self._lock:
                 session = self._session
@@ -200,7 +203,7 @@ class Classifier:
             if not len(hidden):
                 raise InputError(f"there are no frames of {label!r} to learn from; give about 20")
             # Without the lock, so that other threads classify meanwhile.
-            name, after = before.name_for(label), before.teach(label, Moments.of(hidden))
+            name, after = before.name_for(label), before.teach(label, Moments.of(hidden), max_loss)
             with self._lock:
                 if self._session is session and session.readout is before:
                     session.set_readout(after)
@@ -218,12 +221,7 @@ class Classifier:
         with self._lock:
             readout = trained_readout(self.bundle)
             if label is not None:
-                taught = dict(self._session.readout.taught)
-                if not taught.pop(self._session.readout.name_for(label), None):
-                    names = ", ".join(taught) or "nothing"
-                    raise InputError(f"{label} was not learned here, where {names} was")
-                for name, frames in taught.items():
-                    readout = readout.teach(name, frames)
+                readout = self._session.readout.without(label, readout)
             self._session.set_readout(readout)
 
     def save(self) -> Path:
