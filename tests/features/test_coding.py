@@ -45,5 +45,7 @@ def test_damage_is_named(frames):
         CodedFrontEnd.from_dict(table | {"gains": [float("nan")]})
     with pytest.raises(InputError, match="its front end is damaged"):
         CodedFrontEnd.from_dict(table | {"extent": 3})
+    with pytest.raises(InputError, match="1,000,000,000,000 values a frame"):
+        CodedFrontEnd.from_dict(table | {"extent": [10**6, 10**6]})
     with pytest.raises(InputError, match=r"gives features \(32, 32, 1\), and the model takes"):
         CodedFrontEnd.from_dict(table | {"extent": [16, 64]}).codes(frames)

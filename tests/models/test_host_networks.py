@@ -55,6 +55,16 @@ def test_weights_from_a_file_give_torchvisions_features_and_can_stay(squeezenet,
         network(library={"name": "alexnet", "weights": path})
 
 
+@pytest.mark.parametrize("suffix", [".pth", ".safetensors"])
+def test_weights_cut_short_or_replaced_by_a_web_page_are_refused(squeezenet, tmp_path, suffix):
+    path = tmp_path / f"weights{suffix}"
+    (torch.save if suffix == ".pth" else save_file)(squeezenet.state_dict(), path)
+    for contents in (path.read_bytes()[:100_000], b"", b"<html>Not found</html>"):
+        path.write_bytes(contents)
+        with pytest.raises(InputError, match="it is damaged"):
+            network(library={"name": "squeezenet", "weights": path})
+
+
 def test_weights_that_would_run_code_are_refused(tmp_path):
     class Touch:
         def __reduce__(self):

@@ -40,6 +40,12 @@ class BoxRecogniser:
     Frames overlap by half, and each speaks for its middle half, where it sees the most around.
     """
 
+    _held: Complex
+    _first: int
+    """Where `_held` starts in the stream."""
+    _next: int
+    """Where the next frame starts."""
+
     def __init__(
         self,
         cells: Callable[[Complex], Real],
@@ -124,7 +130,7 @@ class BoxRecogniser:
         return [self._burst(t) for t in ended if t.stop - t.start >= _SLACK * self._length]
 
     def _burst(self, track: _Track) -> Burst:
-        (low, high), label = track.band.tolist(), self._classes[track.votes.argmax()]
+        (low, high), label = track.band.tolist(), self._classes[int(track.votes.argmax())]
         return Burst(
             start=round(track.start),
             length=round(track.stop) - round(track.start),

@@ -18,7 +18,9 @@ from modrec.frontend.gain import FrontEnd, as_planes
 
 _FULL_SCALE_BITS = 2  # The codes reach four deviations each way.
 _VALUES_PER_BLOCK = 1 << 20
-_PACKAGES = {"hough": "Numba", "wavelet": "PyWavelets"}
+_MOST_VALUES = 1 << 21
+_VALUES_TO_FIT = 1 << 24
+_PACKAGES = {"hough": "Numba", "wavelet": "PyWavelets", "gaussian-clusters": "all of modrec"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +40,7 @@ class CodedFrontEnd(FrontEnd):
 
     def __post_init__(self) -> None:
         FrontEnd(length=self.length, level=self.level, low=self.low, high=self.high)
+        _check_size(self.shape)
         numbers = (*self.offsets, *self.gains)
         if len(self.offsets) != len(self.gains) or not all(map(math.isfinite, numbers)):
             raise InputError("the front end needs a finite offset and gain for each channel")
@@ -48,7 +51,8 @@ class CodedFrontEnd(FrontEnd):
     ) -> CodedFrontEnd:
         """From a thousand or more training frames, of all classes."""
         host = host.fitted(frames, snr)
-        values = _channels_last(host(frames))
+        size = _check_size(host.shape(frames.shape[-1]))
+        values = _channels_last(host(frames[:: -(-len(frames) * size // _VALUES_TO_FIT)]))
         flat = values.reshape(-1, values.shape[-1])
         mean, spread = flat.mean(axis=0, dtype=np.float64), flat.std(axis=0, dtype=np.float64)
         level, high = 2.0 ** (bits - 1 - _FULL_SCALE_BITS), (1 << bits - 1) - 1
@@ -114,6 +118,15 @@ class CodedFrontEnd(FrontEnd):
             scaled = np.rint((values - offsets) * gains)
             out[start : start + step] = np.clip(scaled, self.low, self.high, out=scaled)
         return out
+
+
+def _check_size(shape: tuple[int, ...]) -> int:
+    if not 1 <= (size := math.prod(shape)) <= _MOST_VALUES:
+        raise InputError(
+            f"the front end gives {size:,} values a frame, and a network takes 1 to "
+            f"{_MOST_VALUES:,}; use smaller images or shorter frames"
+        )
+    return size
 
 
 def _needs(part: Extractor) -> list[str]:

@@ -35,6 +35,7 @@ EXTRACTORS = {
     "fan-beam": "images.projections:FanBeam",
     "hough": "images.hough:Hough",
     "spectrogram": "images.time_frequency:Spectrogram",
+    "carrier-lines": "images.time_frequency:CarrierLines",
     "scalogram": "images.time_frequency:Scalogram",
     "wigner-ville": "images.time_frequency:WignerVille",
     "polar": "sequences:Polar",

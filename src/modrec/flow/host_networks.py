@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -56,15 +56,15 @@ class DetectorNetworks(HostNetworks):
 
     def __init__(self, recipe: Recipe, data: FileData | PresetData, folder: Path) -> None:
         super().__init__(recipe, data, folder)
-        if not (isinstance(data, PresetData) and recipe.model.detector):
+        if recipe.data.path or not (recipe.signals and recipe.model.detector):
             raise InputError(
                 "model.detector: it trains on scenes made from a preset, and a data file has no "
                 "boxes; give signals.preset in place of the file"
             )
-        if recipe.distill or recipe.train.optimizer == "ridge":
-            raise InputError("model.detector: it has its own loss; remove `distill` and `ridge`")
+        if recipe.distill or recipe.meta or recipe.train.optimizer == "ridge":
+            raise InputError("model.detector: it has its own loss; remove distill, meta and ridge")
         self.make_scenes = partial(
-            make_scenes, data.preset, most_signals=recipe.model.detector.most_signals
+            make_scenes, recipe.signals.resolve(), most_signals=recipe.model.detector.most_signals
         )
 
     @contextmanager
@@ -93,7 +93,7 @@ class DetectorNetworks(HostNetworks):
                 yield from zip(np.split(drawn.x, steps), np.split(drawn.boxes, steps), strict=True)
 
         scenes = self._scenes("validation", len(plain.validation_rows))
-        return _SceneFeed(**vars(plain) | {"batches": batches}, scenes=scenes)
+        return _SceneFeed(**vars(replace(plain, batches=batches)), scenes=scenes)
 
     def _scenes(self, stream: str, count: int, *place: int) -> Scenes:
         rng = np.random.default_rng([self.recipe.seed, _STREAMS.index(stream), *place])

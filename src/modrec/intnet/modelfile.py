@@ -56,7 +56,7 @@ class Metadata(_Versioned):
 
     @field_serializer("front_end")
     def _whole(self, front_end: FrontEnd | None) -> dict[str, Any] | None:
-        return front_end and front_end.to_dict()
+        return front_end.to_dict() if front_end else None
 
     @property
     def is_host_only(self) -> bool:

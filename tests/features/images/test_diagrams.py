@@ -1,11 +1,18 @@
+import json
+import subprocess
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy import ndimage, spatial
 
+import modrec
 from modrec.errors import InputError
 from modrec.features.host import HostFrontEnd
 from modrec.features.images import diagrams
 from modrec.features.registry import EXTRACTORS, extractor
+from modrec.signals import preset, synthesise
+from tests.support.board_python import board_python
 
 IMAGES = [name for name, place in EXTRACTORS.items() if place.startswith("images.")]
 
@@ -64,12 +71,31 @@ def test_contour_stellar_colours_follow_each_points_neighbours():
 @pytest.mark.parametrize("name", [*IMAGES, "polar"])
 def test_features_depend_on_their_own_frame_alone_and_not_on_its_gain(name):
     front_end = HostFrontEnd.from_dict({"host": {"name": name, "on": "samples"}})
-    frames = cloud(5, 333)
+    frames = cloud(5, 555)
     frames[2] = 0
     together = front_end(frames)
     assert np.isfinite(together).all()
     assert not np.allclose(together[0], together[1])
     np.testing.assert_allclose(front_end(frames[4:] * 2.0**-20), together[4:], atol=1e-3)
+
+
+def test_a_boards_older_numpy_and_scipy_draw_the_same_images(tmp_path):
+    frames = synthesise(preset("quickstart").changed(snrs=[20]), 0, 0, 24).x
+    names = [name for name in IMAGES if name != "hough"]  # That needs Numba.
+    made = {name: HostFrontEnd.from_dict({"host": name}).fitted(frames) for name in names}
+    np.save(tmp_path / "frames.npy", frames)
+    script = """
+import json, sys, numpy as np
+from modrec.features.host import HostFrontEnd
+tables, frames = json.loads(sys.argv[1]), np.load("frames.npy")
+np.savez("theirs.npz", **{name: HostFrontEnd.from_dict(tables[name])(frames) for name in tables})
+"""
+    tables = json.dumps({name: front_end.to_dict() for name, front_end in made.items()})
+    path = {"PYTHONPATH": str(Path(modrec.__file__).parents[1])}
+    subprocess.run([board_python(), "-B", "-c", script, tables], cwd=tmp_path, env=path, check=True)
+    with np.load(tmp_path / "theirs.npz") as theirs:
+        for name, front_end in made.items():
+            assert np.isclose(theirs[name], front_end(frames), atol=0.01).mean() > 0.99, name
 
 
 def test_polar_sequences_are_i_q_amplitude_and_phase():

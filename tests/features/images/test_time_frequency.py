@@ -33,6 +33,12 @@ def test_a_long_frames_spectrogram_misses_no_sample():
     assert columns[:, 32].min() > 0.4 * columns.max()
 
 
+def test_qpsk_has_a_line_at_its_carrier_in_the_fourth_power_and_8psk_has_none():
+    steps = np.random.default_rng(0).integers(8, size=256).repeat(4) * [[2], [1]]
+    qpsk, eight = extractor("carrier-lines")(np.exp(1j * np.pi / 4 * steps) * sweep(3 / 32))[:, 0]
+    assert np.flatnonzero(qpsk[:, 32] > eight.max() + 2).tolist() == [3, 11, 19, 27]
+
+
 def test_the_scalogram_is_pywavelets_morlet_transform():
     x, frequencies = noise(1024), np.array([0.02, 0.05])
     centre = 6 / (2 * np.pi)

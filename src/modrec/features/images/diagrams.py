@@ -12,7 +12,7 @@ from scipy import ndimage
 from modrec.features.extractor import Complex, Extractor, require_length, unit_power
 from modrec.features.options import one_of, within
 
-Images = NDArray[np.float32]
+Images = NDArray[np.floating]
 
 MAX_SIZE = 128
 _PAIRS_PER_BLOCK = 1 << 17

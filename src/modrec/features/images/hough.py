@@ -16,7 +16,7 @@ from modrec.features.images.diagrams import MAX_SIZE, Diagram, Images
 from modrec.features.options import within
 
 _FRAMES_PER_WORD = 8  # A byte each. In `MAX_SIZE` pixels a side, no line has 256 votes.
-_WORDS = 16
+_MOST_WORDS = 32
 _LEVELS = (1.0, 3.0, 9.0)  # Times the density of points spread evenly.
 
 
@@ -51,7 +51,7 @@ def _offsets(size: int) -> int:
 
 
 @lru_cache(maxsize=4)
-def _lines(size: int, angles: int) -> tuple[NDArray[np.intp], NDArray[np.uint16]]:
+def _lines(size: int, angles: int) -> tuple[NDArray[np.uint64], NDArray[np.uint16]]:
     """Where each line starts in a list of all lines' pixels, and that list."""
     y, x = np.indices((size, size)).reshape(2, -1, 1) - size // 2
     t, count = np.pi * np.arange(angles) / angles, _offsets(size)
@@ -60,16 +60,17 @@ def _lines(size: int, angles: int) -> tuple[NDArray[np.intp], NDArray[np.uint16]
     lines = (offsets * angles + np.arange(angles)).ravel()
     order = np.argsort(lines, kind="stable")
     starts = np.searchsorted(lines[order], np.arange(count * angles + 1))
-    return starts, (order // angles).astype(np.uint16)
+    return starts.astype(np.uint64), (order // angles).astype(np.uint16)
 
 
 @njit(cache=True, nogil=True)
 def _vote(lit: Any, starts: Any, pixels: Any, votes: Any) -> None:
-    across = np.zeros((lit.shape[1], _WORDS), np.uint64)
-    sums = np.empty((votes.shape[1], _WORDS), np.uint64)
-    packed, unpacked = np.empty(len(across), np.uint64), np.empty(len(sums), np.uint64)
-    for first in range(0, len(lit), _WORDS * _FRAMES_PER_WORD):
-        count = min(len(lit) - first, _WORDS * _FRAMES_PER_WORD)
+    words = min(len(lit) // _FRAMES_PER_WORD + 1, _MOST_WORDS)
+    across = np.zeros((lit.shape[1] + 1, words), np.uint64)
+    sums = np.empty((votes.shape[1], words), np.uint64)
+    packed, unpacked = np.empty(lit.shape[1], np.uint64), np.empty(len(sums), np.uint64)
+    for first in range(0, len(lit), words * _FRAMES_PER_WORD):
+        count = min(len(lit) - first, words * _FRAMES_PER_WORD)
         for frame in range(0, count, _FRAMES_PER_WORD):
             packed[:] = 0
             for byte in range(min(count - frame, _FRAMES_PER_WORD)):
@@ -90,15 +91,21 @@ def _vote(lit: Any, starts: Any, pixels: Any, votes: Any) -> None:
 
 @njit(nogil=True)
 def _add_lines(across: Any, starts: Any, pixels: Any, sums: Any) -> None:
+    """The last row of `across` is dark, and pads each line to a multiple of four pixels."""
+    ever_lit, kept = np.zeros(len(across), np.uint8), np.empty(2 * MAX_SIZE + 3, np.uint16)
+    for pixel in range(len(across)):
+        for word in range(across.shape[1]):
+            ever_lit[pixel] |= across[pixel, word] != 0
+    sums[:] = 0
     for line in range(len(sums)):
-        total, at, end = sums[line], starts[line], starts[line + 1]
-        total[:] = 0
-        while at + 4 <= end:
-            a, b = across[pixels[at]], across[pixels[at + 1]]
-            c, d = across[pixels[at + 2]], across[pixels[at + 3]]
-            for word in range(len(total)):
-                total[word] += a[word] + b[word] + c[word] + d[word]
-            at += 4
-        for pixel in pixels[at:end]:
-            for word in range(len(total)):
-                total[word] += across[pixel, word]
+        count = 0
+        for at in range(starts[line], starts[line + 1]):
+            kept[np.uint64(count)] = pixels[at]
+            count += ever_lit[pixels[at]]
+        kept[count] = kept[count + 1] = kept[count + 2] = len(across) - 1
+        for at in range(0, count, 4):
+            a, b, c, d = kept[at], kept[at + 1], kept[at + 2], kept[at + 3]
+            for word in range(across.shape[1]):
+                sums[line, word] += (
+                    across[a, word] + across[b, word] + across[c, word] + across[d, word]
+                )

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
-from modrec.features.extractor import Complex, Extractor, Real, power, require_length
+from modrec.features.extractor import Complex, Extractor, Real, power, require_length, unit_power
 from modrec.features.options import within
 
 MORLET_RADIANS = 6.0  # The wavelet's turning in one deviation of its Gaussian.
+_BINS_PER_ROW = 16  # A line stands out only in a long window.
 _FLOOR = 0.1  # Of the frame's mean power. Pictures are linear below it, and logarithmic above.
 
 
@@ -33,6 +34,26 @@ class Spectrogram(TimeFrequency):
         hop = frames.shape[1] // (self.columns * per_column)
         spectra = spectrogram(frames, _hann(self.rows), hop)
         return _picture(_averaged(spectra, self.columns))
+
+
+@dataclass(frozen=True, kw_only=True)
+class CarrierLines(TimeFrequency):
+    """The strongest line that a carrier in each row could give in a power of the signal.
+
+    QPSK has such a line in its fourth power and 8PSK has none, which a spectrogram hardly shows.
+    A line cannot tell carriers 1 / `exponent` apart, so it appears in `exponent` rows.
+    """
+
+    exponent: int = within(4, 2, 8)
+
+    def __call__(self, frames: Complex) -> Real:
+        size = self.rows * _BINS_PER_ROW
+        require_length(frames, size)
+        spectra = spectrogram(unit_power(frames**self.exponent), _hann(size), size // 2)
+        reach = self.exponent * _BINS_PER_ROW // 2
+        centres = self.exponent * (np.arange(self.rows) * _BINS_PER_ROW - size // 2) + size // 2
+        lines = spectra[:, (centres[:, None] + np.arange(-reach, reach)) % size].max(axis=2)
+        return _picture(lines[:, :, np.arange(self.columns) * lines.shape[2] // self.columns])
 
 
 @dataclass(frozen=True, kw_only=True)
