@@ -16,6 +16,7 @@ from modrec.datasets.options import ReadOptions
 from modrec.emulator.model import Model
 from modrec.errors import InputError
 from modrec.flow.classify import Source, classify_source, recognisers
+from modrec.frontend.bursts.burst import UNKNOWN
 from modrec.frontend.bursts.cutting import frames_of
 from modrec.frontend.gain import as_planes
 from modrec.intnet.burst_profile import burst_profile
@@ -43,10 +44,9 @@ def open_field_frames(
     if model.file.front_end is None:
         raise InputError(f"{model.path} does not take I/Q frames; use a model that does")
     length, opened = model.file.front_end.length, open_any(locate(path), options)
-    captures = (
-        opened if isinstance(opened, list) else [opened] if isinstance(opened, Capture) else []
-    )
-    bare = isinstance(opened, Capture) and not any(mark.label for mark in opened.annotations)
+    listed = opened if isinstance(opened, list) else [opened]
+    captures = [_without_unknown(each) for each in listed if isinstance(each, Capture)]
+    bare = isinstance(opened, Capture) and not any(mark.label for mark in captures[0].annotations)
     if label is not None and not bare:
         raise InputError(f"{path} has labels of its own; leave --label out")
     period = burst_profile(model.file.metadata).period
@@ -80,17 +80,21 @@ def retuned(frames: Planes, period: float) -> Planes:
     return as_planes(np.array(tuned), length)
 
 
+def _without_unknown(capture: Capture) -> Capture:
+    """`classify` writes this label on bursts that it cannot name. It is no class."""
+    marks = (m._replace(label=None) if m.label == UNKNOWN else m for m in capture.annotations)
+    return replace(capture, annotations=tuple(marks))
+
+
 def _marked(capture: Capture, label: str, model: Model, find_bursts: bool) -> Capture:
     marks: Sequence[Annotation] = capture.annotations
     if not marks and find_bursts:
-        # With no sample rate, the edges that `_band` reads are in cycles a sample.
+        # At this sample rate, the edges that `_band` reads are in cycles a sample.
         capture = replace(capture, sample_rate=1.0, centre_frequency=0.0)
-        marks = [
-            Annotation(
-                b.start, b.length, None, None, b.centre - b.bandwidth, b.centre + b.bandwidth
-            )
-            for b in classify_source(Source(capture, Axes()), recognisers(model)).bursts
-        ]
+        marks = []
+        for burst in classify_source(Source(capture, Axes()), recognisers(model)).bursts:
+            low, high = (burst.centre + side * burst.bandwidth for side in (-0.5, 0.5))
+            marks.append(Annotation(burst.start, burst.length, None, None, low, high))
         if not marks:
             raise InputError(f"{capture.origin}: no signal was found in it; record one")
     marks = marks or [Annotation(0, len(capture), None)]

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from modrec.datasets.frames import FrameSet, Planes
@@ -15,7 +17,7 @@ from modrec.errors import InputError
 from modrec.flow.data import Part
 from modrec.frontend.classes import ABSENT, find_class
 from modrec.intnet.modelfile import ModelFile
-from modrec.learning.memory import Frames, Memory, file_name, load_memory
+from modrec.learning.memory import KEY, Frames, Memory, file_name, load_memory
 from modrec.learning.practice import Examples
 from modrec.learning.remembering import drawn, streamed, viewed
 from modrec.learning.trainable import Trainable
@@ -29,10 +31,11 @@ class Past:
     """Labels are places among the model's classes. `notes` say what is missing."""
 
     def __init__(self, model: ModelFile, given: FrameSet | None, seed: int) -> None:
-        self.model, self.seed, self.notes = model, seed, []
+        self.model, self.seed = model, seed
+        self.notes: list[str] = []
         memory = load_memory(model)
         if memory is None:
-            name = file_name(getattr(model.metadata, "memory"))  # noqa: B009
+            name = file_name(getattr(model.metadata, KEY))
             self.notes.append(f"The model's memory, {name}, is not beside it.")
         self.memory = memory or Memory()
         self.preset, self.snrs = _preset(model)
@@ -77,8 +80,8 @@ class Past:
         given = [self.given[1]] if self.given else []
         return parts + given + self._remembered(self.memory.held_out)
 
-    def _synthesised(self, preset: Preset, part: str, each: int) -> Part:
-        frames = preset_frames(preset, each * len(preset.classes), self.seed, part=part)  # type: ignore[arg-type]
+    def _synthesised(self, preset: Preset, part: Literal["train", "test"], each: int) -> Part:
+        frames = preset_frames(preset, each * len(preset.classes), self.seed, part=part)
         return Part(relabelled(frames, self.model.classes), np.arange(len(frames)))
 
     def _remembered(self, frames: Frames) -> list[Part]:
@@ -109,7 +112,7 @@ def by_class(part: Part, most: int, rng: np.random.Generator) -> dict[int, Plane
     }
 
 
-def as_part(frames: Frames | dict[int, Planes], classes: Sequence[str]) -> Part:
+def as_part(frames: Mapping[int, NDArray[Any]], classes: Sequence[str]) -> Part:
     y = np.repeat(list(frames), [len(x) for x in frames.values()])
     whole = FrameSet.from_arrays(np.concatenate(list(frames.values())), y, classes, origin="memory")
     return Part(whole, np.arange(len(y)))

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from modrec.datasets.frames import Indices
-from modrec.learning.practice import Examples, Schedule, applied, practise, towards
+from modrec.learning.practice import Examples, Schedule, applied, practise, settle, towards
 from modrec.learning.tail import Tail
 
 NO_LABEL = -1
@@ -49,4 +49,5 @@ def adapt(tail: Tail, views: Tensor, labels: Indices, old: Examples, schedule: S
         x, targets = torch.cat([x, old.x]), torch.cat([targets, applied(tail, old.x).softmax(1)])
         kept = old.balance() / old.balance().sum() * weights.sum() * _OLD_SHARE / (1 - _OLD_SHARE)
         weights = torch.cat([weights, kept])
-    practise(tail, x, towards(targets), schedule, weights)
+    for phase in (practise, settle):
+        phase(tail, x, towards(targets), schedule, weights)

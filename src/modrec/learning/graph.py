@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass
 from math import prod
+from typing import Any
 
 import onnx
 import torch
@@ -103,8 +104,8 @@ class Graph:
         else:
             groups = step.attributes.get("group", 1)
             sizes = weight.shape[1] * groups, len(weight), weight.shape[2:]
-            kind = nn.Conv1d if weight.dim() == 3 else nn.Conv2d
-            source = kind(*sizes, *map(tuple, step.window), groups, device="meta")  # type: ignore[arg-type, misc]
+            kind: Any = nn.Conv1d if weight.dim() == 3 else nn.Conv2d
+            source = kind(*sizes, *map(tuple, step.window), groups, device="meta")
         source.weight, source.bias = nn.Parameter(weight), nn.Parameter(bias)
         module = Weighted(
             source,
@@ -113,12 +114,13 @@ class Graph:
             positions=prod(step.shape[1:]),
             last=layer.quantizer is None,
         )
-        module.activation = layer.quantizer and self.activation(layer.quantizer)
+        module.activation = self.activation(layer.quantizer) if layer.quantizer else None
         return module
 
     def stored(self, layer: Layer, *, pruned: bool) -> Weighted:
         """The layer as the file has it."""
-        module = self.weighted(layer, *(self.constants[name] for name in layer.step.inputs[1:]))
+        weight, bias = (self.constants[name] for name in layer.step.inputs[1:])
+        module = self.weighted(layer, weight, bias)
         unrounded, scale = (self.constants[name] for name in layer.weights.inputs[:2])
         module.scale.copy_(scale.view_as(module.scale))
         if pruned:

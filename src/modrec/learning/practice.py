@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from modrec.training.loop import fit
 from modrec.training.settings import TrainSettings
 
 _VALUES_PER_PASS = 1 << 18
+_SETTLING_PART = 5
 _SETTINGS = TrainSettings(epochs=1, rotation=0, weight_decay=0, precision="float32", device="cpu")
 
 Loss = Callable[[Tensor, Tensor], Tensor]
@@ -115,6 +116,25 @@ def practise(
         ],
         after_step=constrain,
     )
+
+
+def settle(
+    network: nn.Module, x: Tensor, loss: Loss, schedule: Schedule, weights: Tensor | None = None
+) -> None:
+    """Train the biases alone, briefly.
+
+    Weights change level up to the last step. On an input that is far from zero and varies little,
+    such as a frame's average, one such change shifts a unit by more than its classes differ.
+    """
+    held = [module.layer.weight for module in network.modules() if isinstance(module, Weighted)]
+    for weight in held:
+        weight.requires_grad_(False)
+    brief = replace(
+        schedule, steps=max(1, schedule.steps // _SETTLING_PART), seed=schedule.seed + 1
+    )
+    practise(network, x, loss, brief, weights)
+    for weight in held:
+        weight.requires_grad_()
 
 
 def towards(targets: Tensor) -> Loss:

@@ -64,13 +64,14 @@ def remembered(
     and if the model takes its draws as it takes the frames, or else the frames that herding picks.
     """
     room, held_room = shares(memory.size, len(memory.classes | set(frames)))
+    if not room:
+        return Memory(size=memory.size)
     exemplars, mixtures = _merged(memory.exemplars, frames), memory.mixtures
     values = 2 * model.front_end.length
     for label, candidates in list(exemplars.items()):
         if len(candidates) <= room and label not in mixtures.classes:
             continue
         x = views(model, candidates, 1, rng)[0]
-        summary = None
         if label in mixtures.classes:  # A class that is a mixture stays one.
             earlier = model.plausible(mixtures.draw(label, min(len(x), _DRAWS), rng))
             mixtures = mixtures.with_class(label, torch.cat([x, earlier]).numpy(), rng)
@@ -78,7 +79,7 @@ def remembered(
             summary = mixtures.with_class(label, x.numpy(), rng)
             if _alike(model, x, model.plausible(summary.draw(label, _DRAWS, rng))):
                 mixtures = summary
-        if label in mixtures.classes or not room:
+        if label in mixtures.classes:
             del exemplars[label]
         elif label in frames:
             exemplars[label] = candidates[herded(applied(model.tail.hidden, x).numpy(), room)]

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from modrec.datasets.frames import Planes
 from modrec.learning.trainable import Trainable
 from modrec.training.feed import rotated
 
@@ -16,7 +18,7 @@ _FRAMES_TO_JUDGE = 500
 _LOCKED = 0.5  # How far frames' phases agree, from 0 to 1.
 
 
-def views(model: Trainable, frames: Planes, count: int, rng: np.random.Generator) -> Tensor:
+def views(model: Trainable, frames: NDArray[Any], count: int, rng: np.random.Generator) -> Tensor:
     """(count, N, values). The first view is of the frames as they are."""
     turn = _any_phase(model, frames)
     out = torch.empty(count, len(frames), sum(model.tail.cut.sizes))
@@ -30,13 +32,13 @@ def views(model: Trainable, frames: Planes, count: int, rng: np.random.Generator
     return out
 
 
-def pool_views(model: Trainable, frames: Planes, rng: np.random.Generator) -> Tensor:
+def pool_views(model: Trainable, frames: NDArray[Any], rng: np.random.Generator) -> Tensor:
     """As many views of unlabelled frames as are of use, within a limit on memory."""
     room = _MOST_POOL_VALUES // (len(frames) * sum(model.tail.cut.sizes))
     return views(model, frames, max(1, min(_POOL_VIEWS, room)), rng)
 
 
-def _any_phase(model: Trainable, frames: Planes) -> bool:
+def _any_phase(model: Trainable, frames: NDArray[Any]) -> bool:
     """A model that learned both upright and turned frames gets whichever kind these are."""
     share = (model.metadata.recipe or {}).get("train", {}).get("rotation", 1)
     if share in (0, 1):
