@@ -31,7 +31,7 @@ bitstreams: setup
 
 # The sender in the ZeroMQ tests, which skip without it.
 $(GNURADIO): | $(READY)
-	micromamba create --yes --quiet --prefix $(abspath $@) --override-channels \
+	-micromamba create --yes --quiet --prefix $(abspath $@) --override-channels \
 		--channel conda-forge gnuradio-core gnuradio-zeromq
 
 test: setup lint $(if $(shell command -v micromamba),$(GNURADIO))
