@@ -37,13 +37,12 @@ CLASSES, FRAMES, TEST_FRAMES, DRAWS = 24, 2000, 500, 2000
 RECIPE = load_recipe("radioml-tiny", {"quantize.weights": 6, "quantize.activations": 6})
 QUANTIZE = RECIPE.quantize.model_copy(update={"itu_score": None})
 FRONT_END = RECIPE.frontend.for_length(1024)
-# Classes at a time, and the optimizer's steps for them: four or five passes over the examples.
-STEPS = {4: 150, 2: 90}
-MIXTURE_STEPS = 2  # Times as many, which is one to two passes over its draws.
+STEPS = {4: 300, 2: 180}  # Classes at a time, and the optimizer's steps for them.
 SNRS = (0, 20)
 JOINT_STEPS = 150  # For each class.
 METHODS = ("mixture", "finetune", "bic", "icarl", "lucir")
 MEMORIES = (200, 500, 1000, 2000)
+SWEPT = {"mixture": MEMORIES, "replay": (200, 2000), "bic": MEMORIES, "icarl": (200, 2000)}
 
 
 class Experiment:
@@ -90,7 +89,6 @@ class Experiment:
         """The accuracy on all classes so far, after each step. The last is from the model file."""
         (train, test), rng = self.examples, np.random.default_rng(self.seed)
         model = Trainable(read_model(self.from_scratch(step, JOINT_STEPS * step)))
-        steps = STEPS[step] * (MIXTURE_STEPS if method == "mixture" else 1)
         exemplars, mixtures, curve = [], Mixtures(), []
         for known in range(0, CLASSES, step):
             labels = range(known, known + step)
@@ -105,7 +103,7 @@ class Experiment:
                     Examples.joined(train[:0], *exemplars, *drawn),
                     Examples.joined(*fresh),
                     "replay" if method == "mixture" else method,
-                    Schedule(steps=steps, seed=int(rng.integers(1 << 32))),
+                    Schedule(steps=STEPS[step], seed=int(rng.integers(1 << 32))),
                 )
             graph, share = model.exact_graph(), memory // labels.stop
             if method == "mixture":
@@ -144,15 +142,10 @@ class Experiment:
 def measure(results, seeds, folder):
     """Accuracies by (method, SNR, step, memory), as (seeds, steps). Joint's step is its classes."""
     experiment = cache(partial(Experiment, folder=folder))
-    wanted = [("joint", 0, CLASSES, None)]
-    wanted += [("mixture", 0, step, memory) for step in STEPS for memory in (2000, 200)]
-    wanted += [(method, 0, 4, 2000) for method in METHODS]
-    wanted += [("joint", 20, CLASSES, None)]
-    wanted += [(method, 20, 4, 2000) for method in METHODS]
-    wanted += [(method, 0, 4, 200) for method in ("replay", "bic")] + [("replay", 0, 4, 2000)]
-    wanted += [(method, snr, 2, 2000) for snr in SNRS for method in METHODS]
-    wanted += [("mixture", 20, step, 200) for step in STEPS]
-    wanted += [(method, 0, 4, memory) for method in ("mixture", "bic") for memory in MEMORIES]
+    wanted = [("joint", snr, CLASSES, None) for snr in SNRS]
+    wanted += [("mixture", snr, step, 200) for snr in SNRS for step in STEPS]
+    wanted += [(method, snr, step, 2000) for step in STEPS for snr in SNRS for method in METHODS]
+    wanted += [(method, 0, 4, memory) for method, sizes in SWEPT.items() for memory in sizes]
 
     def one(seed, method, snr, step, memory):
         if method == "joint":
@@ -176,13 +169,9 @@ def show(curves, folder):
         cells = (last(method, snr, step, memory) for snr, step in settings)
         rows.append((method, 0 if method == "finetune" else memory, *cells))
     print_table(("Method", "Memory", *(f"{snr} dB, by {step}" for snr, step in settings)), rows)
-    swept = {
-        method: [memory for memory in MEMORIES if (method, 0, 4, memory) in curves]
-        for method in ("mixture", "replay", "bic")
-    }
     rows = [
         (method, *(last(method, 0, 4, size) if size in sizes else "" for size in MEMORIES))
-        for method, sizes in swept.items()
+        for method, sizes in SWEPT.items()
     ]
     print_table(("0 dB, by 4", *map(str, MEMORIES)), rows)
 
@@ -203,7 +192,7 @@ def show(curves, folder):
     figure = new_figure(2.8)
     axes = figure.subplots()
     axes.axhline(curves["joint", 0, CLASSES, None].mean(), c="k", linestyle=":", label="joint")
-    for method, sizes in swept.items():
+    for method, sizes in SWEPT.items():
         means = [curves[method, 0, 4, memory][:, -1].mean() for memory in sizes]
         axes.plot(sizes, means, "o-", c=colours[method], label=method)
     axes.set(xscale="log", xlabel="Memory, in frames", ylabel="Accuracy on 24 classes, %")

@@ -14,10 +14,11 @@ from scipy.signal import resample
 import modrec
 from modrec.datasets.synthetic import preset_frames
 from modrec.emulator.statistics import stored_statistics
+from modrec.flow.answers import read_answers, write_answers
 from modrec.flow.learn import learn
 from modrec.flow.recipe_files import load_recipe
 from modrec.flow.run import run
-from modrec.intnet.modelfile import read_model
+from modrec.intnet.modelfile import read_model, shipped_models
 from modrec.learning.memory import load_memory
 from modrec.learning.settings import LearnSettings
 from modrec.signals import preset
@@ -210,3 +211,36 @@ def test_a_new_channel_without_labels_and_then_with_suggested_ones(cli, tmp_path
     result = cli(*command, "--answers", table, "--steps", 1, "--json").json
     assert (result["method"], result["new_classes"]) == ("adapt", [])
     assert sum(map(len, load_memory(read_model(result["output"])).exemplars.values())) == 20
+
+
+@pytest.mark.parametrize("name", ["general", "vlc-reservoir"])
+def test_a_shipped_model_learns_twenty_frames_with_no_other_file(cli, name, tmp_path):
+    source, length = shipped_models()[name].read_bytes(), read_model(name).front_end.length
+    light = name.startswith("vlc")
+    signals = preset("vlc-led" if light else "radioml2018")
+    signals = signals.changed(classes=["8PSK" if light else "8QAM"], snrs=[20], length=length)
+    np.save(frames := tmp_path / "frames.npy", made(signals, 20)["X"])
+    new = tmp_path / "new.onnx"
+    flags = ("--label", signals.classes[0], "--steps", 60, "--json")
+    result = cli("learn", name, frames, "-o", new, *flags).json
+    assert result["after"]["old"] > result["before"]["old"] - 0.05
+    assert accuracy(new, signals, 50) > 0.7
+    assert read_model(new).metadata.bursts == read_model(name).metadata.bursts
+    assert shipped_models()[name].read_bytes() == source
+
+
+def test_the_bursts_of_a_bare_recording_are_found_and_named(cli, tmp_path):
+    signals = preset("radioml2018").changed(classes=["QPSK"], snrs=[20], length=8192)
+    (i, q), rng = made(signals, 1)["X"][0], np.random.default_rng(0)
+    samples = rng.normal(size=2 * 40_000).view(complex) / 30
+    samples[20_000:28_192] += (i + 1j * q) * np.exp(1j * np.arange(8192))
+    samples.astype("c8").tofile(recording := tmp_path / "air.cf32")
+    rows = cli("suggest", "radioml-tiny", recording, "--count", 3, "--json").json["frames"]
+    assert [row["guess"] for row in rows] == ["QPSK"] * 3
+    assert all(abs(row["start"] - 20_000) + abs(row["length"] - 8192) < 600 for row in rows)
+
+
+def test_a_class_name_stays_text_in_the_table(tmp_path):
+    write_answers(table := tmp_path / "a.csv", [{"frame": 0, "label": "=1+1", "note": "mine"}])
+    assert table.read_text().endswith("'=1+1,mine\n")
+    assert read_answers(table, 1)[0]["label"] == "=1+1"

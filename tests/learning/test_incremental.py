@@ -2,15 +2,17 @@ import numpy as np
 import pytest
 import torch
 
+import modrec
 from modrec.datasets.synthetic import preset_frames
-from modrec.intnet.modelfile import read_model
+from modrec.flow.verify import verify_model
+from modrec.intnet.modelfile import read_model, write_model
 from modrec.learning.active import margins, worth_labelling
 from modrec.learning.adaptation import consensus
 from modrec.learning.herding import herded
 from modrec.learning.incremental import learn_classes
 from modrec.learning.memory import Memory, Packed, load_memory
 from modrec.learning.mixtures import Mixtures
-from modrec.learning.practice import Schedule, applied
+from modrec.learning.practice import Schedule
 from modrec.learning.remembering import remembered, streamed
 from modrec.learning.trainable import Trainable
 from modrec.signals import preset
@@ -29,23 +31,26 @@ def examples(frames):
     return streamed(Trainable(FILE), frames, np.arange(len(frames)))
 
 
-def accuracies(examples, method):
-    """On the old classes and the new one, from 20 exemplars of each old class."""
-    model, train, test = Trainable(FILE), examples[:1200], examples[1200:]
+def accuracies(frames, examples, method, folder):
+    """On the old classes and the new one, by the emulator, from 20 exemplars of each old class."""
+    model, train, y = Trainable(FILE), examples[:1200], frames.y[1200:]
     schedule = Schedule(steps=120, rate=0.08, batch=128)
     learn_classes(model, train[train.y < 5][:100], train[train.y == 5], method, schedule)
-    model.exact_graph()
-    right = (applied(model.tail, test.x).argmax(1) == test.y).double()
-    return right[test.y < 5].mean(), right[test.y == 5].mean()
+    metadata = FILE.metadata.model_copy(update={"classes": CLASSES})
+    write_model(model.exact_graph(), metadata, folder / "new.onnx")
+    learned = modrec.load(folder / "new.onnx")
+    assert verify_model(learned, count=8, finn=False)["agree"]
+    right = learned.predict(frames.read(range(1200, 1800))) == y
+    return right[y < 5].mean(), right[y == 5].mean()
 
 
 @pytest.mark.parametrize("method", ["replay", "icarl", "bic", "lucir", "joint"])
-def test_a_method_learns_the_new_class_and_keeps_the_old(examples, method):
-    assert min(accuracies(examples, method)) > 0.9
+def test_a_method_learns_the_new_class_and_keeps_the_old(frames, examples, method, tmp_path):
+    assert min(accuracies(frames, examples, method, tmp_path)) > 0.9
 
 
-def test_fine_tuning_forgets(examples):
-    old, new = accuracies(examples, "finetune")
+def test_fine_tuning_forgets(frames, examples, tmp_path):
+    old, new = accuracies(frames, examples, "finetune", tmp_path)
     assert old < 0.5 < 0.95 < new
 
 

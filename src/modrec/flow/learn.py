@@ -36,7 +36,7 @@ from modrec.learning.trainable import Trainable
 from modrec.learning.views import pool_views
 from modrec.progress import log
 
-_ROWS_PER_CLASS = 2000
+_ROWS_PER_CLASS, _FEWEST_ROWS = 2000, 100
 _MOST_VALUES = 1 << 26  # In all examples of one kind together.
 _MOST_POOL_SAMPLES = 1 << 24
 _MOST_RETUNED = 300  # Of a class's frames.
@@ -94,8 +94,9 @@ class _Update:
         self._open(data)
         self.method = self._chosen_method()
         width = sum(self.model.tail.cut.sizes) * len(self.classes)
-        self.rows = max(1, min(_ROWS_PER_CLASS, _MOST_VALUES // width))
-        most = max(self.rows, memory.shares(self.size, len(self.classes))[0])
+        drawn = max(settings.steps * Schedule.batch // len(self.classes), _FEWEST_ROWS)
+        self.rows = max(1, min(_ROWS_PER_CLASS, drawn, _MOST_VALUES // width))
+        most = max(_ROWS_PER_CLASS, memory.shares(self.size, len(self.classes))[0])
         self.frames = by_class(self.labelled, most, self.rng) if self.labelled else {}
 
     def train(self) -> None:

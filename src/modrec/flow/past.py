@@ -24,6 +24,7 @@ from modrec.learning.trainable import Trainable
 from modrec.signals import Preset, SignalRecipe
 
 HELD_OUT = 0.2
+_MOST_SAMPLES = 1 << 26
 _TEST_FRAMES = 200  # Of each of a preset's classes.
 
 
@@ -105,7 +106,9 @@ def divided(frames: FrameSet, seed: int) -> tuple[Part, Part]:
 
 
 def by_class(part: Part, most: int, rng: np.random.Generator) -> dict[int, Planes]:
+    """Up to `most` random frames of each class, and fewer if they would not fit in 512 MiB."""
     labels = part.frames.y[part.rows]
+    most = min(most, max(1, _MOST_SAMPLES // part.frames.length // len(np.unique(labels))))
     return {
         label: part.frames.read(rng.permutation(part.rows[labels == label])[:most])
         for label in np.unique(labels).tolist()
