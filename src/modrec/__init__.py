@@ -52,4 +52,4 @@ def classify(
 
     options = ReadOptions.from_command_line({"sample_rate": sample_rate, **reading})
     source = open_source(capture, options, centre_frequency)
-    return classify_source(source, recognisers(model, only))
+    return classify_source(source, recognisers(model, only, source.frame_length))

@@ -19,8 +19,11 @@ from scipy.io import savemat, wavfile
 import modrec
 from modrec.datasets.streams import Chunk, Stream
 from modrec.errors import InputError
+from modrec.flow.classical import fit
 from modrec.flow.classify import listen, recognisers
+from modrec.flow.recipe_files import load_any_recipe
 from modrec.frontend.classes import family
+from modrec.signals import preset, synthesise
 from tests.support.captures import SCENE, SCENE_SAMPLES, encoded, keyed, scene
 from tests.support.data_files import noise, planes, write_sigmf
 
@@ -151,6 +154,36 @@ def test_separate_frames_get_an_answer_each(cli, tmp_path):
     assert result["accuracy"] == 0.75 and result["bursts"][3]["frame_label"] == "QPSK"
     assert "75.0% of the frames" in cli("classify", tmp_path / "set.npz").out
     assert "labelled set" in cli("classify", tmp_path / "set.npz", "--annotate").refusal()
+
+
+def test_frames_are_light_if_all_have_no_q_whether_labelled_or_not(model, tmp_path):
+    rng = np.random.default_rng(0)
+    light = np.repeat(rng.integers(2, size=(2, 400)), 10, axis=1) + rng.normal(0, 0.05, (2, 4000))
+    assert modrec.classify(planes(light + 0j), model).frame_answers() == ["OOK", "OOK"]
+    frames = np.array([np.zeros(4096), keyed("QPSK", 4096, 8) + 0.03 * noise(4096)])
+    np.savez(tmp_path / "set.npz", X=planes(frames), y=[0, 1], classes=["Noise", "QPSK"])
+    assert modrec.classify(tmp_path / "set.npz", model).frame_answers() == ["noise", "QPSK"]
+
+
+def test_frames_too_short_to_search_go_to_the_model_as_they_are(cli, tmp_path):
+    signals = {"preset": "radioml2016", "classes": ["BPSK", "QPSK", "GFSK"], "snrs": [18]}
+    counts = {"frames_per_epoch": 150, "validation_frames": 30}
+    fit(load_any_recipe("cumulants-linear", {"signals": signals, "data": counts}), tmp_path / "run")
+    method = modrec.load(tmp_path / "run")
+    frames = synthesise(preset("radioml2016").changed(classes=method.classes), 1, 0, 30).x
+    np.save(path := tmp_path / "short.npy", frames)
+    result = cli("classify", path, "--model", tmp_path / "run", "--json").json
+    assert result["by_frame"] == [method.classes[n] for n in method.predict(frames)]
+    assert {burst.label for burst in modrec.classify(frames, method, only="4psk").bursts} == {
+        "QPSK"
+    }
+    assert "too short to search" in cli("classify", path).refusal()
+
+
+def test_a_picture_names_the_capture_and_not_its_folder(cli, capture, tmp_path):
+    cli("classify", capture, "--picture", tmp_path / "x.svg")
+    drawn = (tmp_path / "x.svg").read_text()
+    assert capture.name in drawn and capture.parent.name not in drawn
 
 
 def test_memory_does_not_grow_with_the_file(model, tmp_path):

@@ -118,7 +118,8 @@ def classify(
             overwrite=force,
         )
         annotator.check()
-    _classify_file(source, flow.recognisers(model, only), annotator, picture, printer(source.axes))
+    make = flow.recognisers(model, only, source.frame_length)
+    _classify_file(source, make, annotator, picture, printer(source.axes))
 
 
 def _classify_file(
@@ -137,7 +138,8 @@ def _classify_file(
     if annotator:
         summary["annotations"] = str(annotator.write(result.bursts))
     if picture and spectrogram:
-        _draw(spectrogram, f"{capture.origin}: {result.label}", result.bursts, axes, picture)
+        name = Path(capture.origin).name  # Pictures get passed around.
+        _draw(spectrogram, f"{name}: {result.label}", result.bursts, axes, picture)
         summary["picture"] = str(picture)
 
     with _until_output_closes():

@@ -22,6 +22,7 @@ from modrec.datasets.opening import open_data
 from modrec.datasets.options import ReadOptions
 from modrec.datasets.streams import Stream, open_pipe
 from modrec.errors import InputError
+from modrec.flow.short_frames import SHORTEST_SEARCHED, WholeFrames
 from modrec.frontend.bursts.burst import Burst, overall_label
 from modrec.progress import progress
 from modrec.report.bursts import Axes, Classification
@@ -53,13 +54,24 @@ class Source:
     kept: int | None = None
     """How much of each frame is classified, if not all."""
 
+    @property
+    def frame_length(self) -> int | None:
+        return self.kept or self.axes.frame_length
+
 
 def recognisers(
-    model: str | PathLike[str] | Model | Method, only: str | Sequence[str] | None = None
+    model: str | PathLike[str] | Model | Method,
+    only: str | Sequence[str] | None = None,
+    frame_length: int | None = None,
 ) -> Recognisers:
+    """`frame_length` is for separate frames."""
     loaded = modrec.load(model) if isinstance(model, str | PathLike) else model
-    names = only.split(",") if isinstance(only, str) else only or ()
-    make = partial(loaded.recogniser, only=tuple(filter(None, map(str.strip, names))))
+    listed = only.split(",") if isinstance(only, str) else only or ()
+    names = tuple(filter(None, map(str.strip, listed)))
+    if frame_length and frame_length < SHORTEST_SEARCHED:
+        whole = WholeFrames(loaded, frame_length, names)
+        return lambda real: whole
+    make = partial(loaded.recogniser, only=names)
     make()  # A wrong class is refused before any input is taken.
     return make
 
@@ -82,10 +94,11 @@ def open_source(
     labels: list[str] = []
     if isinstance(data, FrameSet):
         labels = [data.classes[label] for label in data.y]
-        real = not data.read([0])[0, 1].any()
-        capture = joined(Path(data.origin), FrameReader(len(data), data.length, real, data.fetch))
+        capture = joined(Path(data.origin), FrameReader(len(data), data.length, False, data.fetch))
     else:
         capture = _from_array(source, options) if data is None else data
+    if capture.frame_length and not capture.real:  # Frames of light are stored with Q at zero.
+        capture = replace(capture, real=not any(x.imag.any() for _, x in capture.blocks()))
     rate = options.sample_rate or capture.sample_rate
     check_frequency(centre_frequency, rate)
     tuned = capture.centre_frequency if centre_frequency is None else centre_frequency
