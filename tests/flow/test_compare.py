@@ -134,6 +134,22 @@ def test_other_folders_are_left_alone(compared, tmp_path):
             fit(load_any_recipe("hlrt"), folder)
 
 
+def test_a_network_is_not_run_into_a_comparisons_folder(compared, cli):
+    folder, _ = compared
+    page = (folder / "out" / "report.html").read_bytes()
+    assert "holds a comparison" in cli("run", folder / "tiny.toml", "-o", folder / "out").refusal()
+    assert (folder / "out" / "report.html").read_bytes() == page
+
+
+def test_a_failure_is_reported_without_the_users_folders(tmp_path):
+    (path := tmp_path / "private" / "cut.onnx").parent.mkdir()
+    path.write_bytes(b"not a model")
+    comparison = load_comparison("fso", [str(path)], {"data.test_frames": 60})
+    (failure,) = compare(comparison, tmp_path / "out")["failed"]
+    assert failure["error"].startswith("cut.onnx: it is cut short")
+    assert "private" not in (tmp_path / "out" / "report.html").read_text()
+
+
 def test_every_papers_comparison_and_the_default_resolve():
     for target in ("fso", *PAPERS.glob("*.toml")):
         comparison = load_comparison(target)

@@ -31,7 +31,7 @@ def fit(
     data = data or open_data(recipe, folder)
     with RunFolder.claim(folder) as run:
         # `modrec.load` would go on opening the network, and a comparison would lose its report.
-        if (folder / MODEL_FILE).exists() or "methods" in run.record.recipe:
+        if (folder / MODEL_FILE).exists() or run.holds_comparison:
             raise InputError(f"{folder}: it holds another kind of run; give -o another folder")
         run.record.recipe = shared = recipe.shareable()
         frames = fingerprint(data.identity())

@@ -60,6 +60,10 @@ class RunFolder:
             folder.save()
             yield folder
 
+    @property
+    def holds_comparison(self) -> bool:
+        return "methods" in self.record.recipe
+
     def finished(self, stage: str, inputs: str) -> Finished | None:
         """The stage's record, if it ran on these inputs and its files are as it left them."""
         done = self.record.stages.get(stage)

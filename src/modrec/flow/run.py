@@ -53,6 +53,8 @@ def run(
         _networks(recipe, data, Path(folder)).help_first_process()
         return {}
     with RunFolder.claim(Path(folder)) as claimed:
+        if claimed.holds_comparison:
+            raise InputError(f"{folder}: it holds a comparison; give -o another folder")
         claimed.record.recipe = recipe.shareable()
         stages = (_HostStages if recipe.model.host_only else _Stages)(recipe, data, claimed)
         wanted = STAGES[: STAGES.index(until) + 1]

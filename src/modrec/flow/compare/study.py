@@ -46,7 +46,7 @@ def compare(
     frames = shared.prepare()
     recipes = {entry.name: entry.recipe(comparison) for entry in chosen if not entry.trained}
     with RunFolder.claim(folder) as run:
-        if run.record.recipe and "methods" not in run.record.recipe:
+        if run.record.recipe and not run.holds_comparison:
             raise InputError(f"{folder}: it holds a recipe's run; give -o another folder")
         run.record.recipe = {"name": comparison.name, "methods": [e.name for e in chosen]}
         if not run.finished("data", frames):
@@ -68,7 +68,7 @@ def compare(
         try:
             with closing(outcomes):
                 for entry, result in outcomes:
-                    results[entry.name] = result
+                    results[entry.name] = _shareable(result, entry, comparison, folder)
                     _record(run, entry.name, inputs[entry.name], result)
         finally:
             about = _about(comparison, shared, run.record.stages["ceiling"].result)
@@ -95,6 +95,19 @@ def _record(run: RunFolder, name: str, inputs: str, result: dict[str, Any]) -> N
         return
     run.finish(f"method {name}", inputs, [result["file"]] if result["file"] else [], result)
     log.info("%s: %.1f%%", name, 100 * result["accuracy"])
+
+
+def _shareable(
+    result: dict[str, Any], entry: Entry, comparison: Comparison, folder: Path
+) -> dict[str, Any]:
+    """Reports get passed around, so an error in one names no folder of the user's."""
+    if (error := result.get("error")) is None:
+        return result
+    files = filter(None, (entry.path, comparison.data.path))
+    folders = {folder, Path.cwd(), Path.home(), *(Path(file).parent for file in files)}
+    for each in sorted(folders, key=lambda path: -len(path.parts)):
+        error = error.replace(f"{each}{os.sep}", "")
+    return {"error": error}
 
 
 def _identity(entry: Entry, recipe: Source | None) -> Any:
