@@ -62,6 +62,11 @@ def test_a_quantized_network_takes_frames_on_the_emulator_and_from_its_finn_bund
         np.testing.assert_array_equal(classifier.scores(x * 1024), model.scores(x))
 
 
+def test_finns_own_execution_agrees(deployed, cli):
+    result = cli("verify", deployed[0] / "bundle", "--frames", 8, "--json").json
+    assert result["checks"]["finn"]["mismatches"] == 0
+
+
 def test_the_boards_python_makes_the_same_codes_from_the_bundle_alone(deployed):
     script = """
 from modrec.pynq_runtime.bundle import read_bundle

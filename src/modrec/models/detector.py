@@ -110,10 +110,13 @@ class Decided(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor | tuple[Tensor, ...]:
         cells = self.detector(x)
-        boxes, presence = cells[:, :, :_BOX], cells[:, :, _BOX : _BOX + 1].sigmoid()
-        classes = cells[:, :, _BOX + 1 :].softmax(2)
-        votes = (presence * classes).sum(1) + 1e-9
-        outputs = {"logits": votes.log(), "boxes": torch.cat([boxes, presence, classes], 2)}
+        # In logarithms, since ONNX Runtime rounds a small sigmoid to zero.
+        presence = -functional.softplus(-cells[:, :, _BOX : _BOX + 1])
+        classes = cells[:, :, _BOX + 1 :].log_softmax(2)
+        outputs = {
+            "logits": (presence + classes).logsumexp(1),
+            "boxes": torch.cat([cells[:, :, :_BOX], presence.exp(), classes.exp()], 2),
+        }
         return outputs[self.only] if self.only else tuple(outputs.values())
 
 
