@@ -94,7 +94,8 @@ def with_header(arrays, **changes):
         (lambda a: with_header(a, classes=["BPSK"]), "no score for each of 1 classes"),
         (lambda a: with_header(a, method={"classifier": {"kind": "new"}}), "metadata is damaged"),
         (lambda a: a | {"classifier.children": a["classifier.children"] * 0}, "has a loop"),
-        (lambda a: a | {"classifier.shares": np.array([print], object)}, "do not fit.*[Pp]ickle"),
+        (lambda a: a | {"classifier.shares": np.array([print], object)}, "damaged.*OBJECT"),
+        (lambda a: a | {"modrec": np.array(b"[" * 100_000)}, "do not fit each other"),
         (lambda a: {"modrec": a["modrec"]}, "do not fit each other"),
     ],
 )
@@ -108,6 +109,21 @@ def test_a_file_cut_short_is_refused(saved, tmp_path):
     (tmp_path / "cut.npz").write_bytes(saved.read_bytes()[:-100])
     with pytest.raises(InputError, match="cut short"):
         modrec.load(tmp_path / "cut.npz")
+
+
+def test_a_file_whose_directory_points_outside_it_is_refused(saved, tmp_path):
+    data = bytearray(saved.read_bytes())
+    data[-3] = 1  # The top byte of the directory's offset.
+    (tmp_path / "flipped.npz").write_bytes(data)
+    with pytest.raises(InputError, match="damaged"):
+        modrec.load(tmp_path / "flipped.npz")
+
+
+def test_a_later_releases_preset_is_named_as_the_cause(saved, tmp_path):
+    later = with_header(dict(np.load(saved)), recipe={"signals": {"preset": "later"}})
+    np.savez(tmp_path / "later.npz", **later)
+    with pytest.raises(InputError, match="upgrade modrec"):
+        modrec.load(tmp_path / "later.npz").recogniser()
 
 
 @pytest.mark.parametrize(

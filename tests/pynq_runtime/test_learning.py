@@ -194,6 +194,9 @@ def test_a_kill_leaves_it_whole_too_and_a_boards_python_learns_the_same(saved):
         ({"format_version": 2}, "format version 2.*upgrade"),
         ({"model_sha256": "0"}, "learned on another model"),
         ({"bias": np.full(6, np.nan)}, "is damaged"),
+        ({"names": np.array(["another"])}, "is damaged"),
+        ({"classes": np.array(list("abcdef"))}, "is damaged"),
+        ({"taught": np.inf}, "is damaged"),
         (None, "is damaged"),
     ],
 )

@@ -27,7 +27,7 @@ def open_method(path: Path, threads: int | None) -> Method:
         _rehearse(method)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+    except (ArithmeticError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise InputError(
             f"{path}: its parts do not fit each other ({error}); train or copy it again"
         ) from error

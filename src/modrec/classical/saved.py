@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import json
-import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +16,11 @@ from modrec.classical.settings import MethodSettings
 from modrec.classical.snr import snr_estimator
 from modrec.errors import InputError
 from modrec.features.extractor import Real
+from modrec.fewshot.archive import DAMAGE, MAX_BYTES, read_archive
 from modrec.files import atomic_file
-from modrec.intnet.modelfile import MAX_FILE_BYTES, METADATA_KEY, Metadata
+from modrec.intnet.modelfile import METADATA_KEY, Metadata
 
 FORMAT_VERSION = 1
-_TOO_LARGE = f"its arrays are over {MAX_FILE_BYTES >> 20} MiB, the limit for a method"
 
 
 class Header(BaseModel):
@@ -40,8 +38,11 @@ def write_parameters(path: Path, header: Header, parts: dict[str, Arrays]) -> No
     """`parts` holds the arrays of the classifier, the selection and the SNR's regression."""
     entries: dict[str, Any] = {METADATA_KEY: np.array(header.model_dump_json().encode())}
     entries |= {f"{part}.{name}": parts[part][name] for part in parts for name in parts[part]}
-    if sum(array.nbytes for array in entries.values()) > MAX_FILE_BYTES:
-        raise InputError(f"{path}: {_TOO_LARGE}; use fewer features, frames or trees")
+    if sum(array.nbytes for array in entries.values()) > MAX_BYTES:
+        raise InputError(
+            f"{path}: its arrays are over {MAX_BYTES >> 20} MiB, the limit for a method; "
+            "use fewer features, frames or trees"
+        )
     with atomic_file(path) as scratch:
         np.savez_compressed(scratch, **entries)
 
@@ -77,12 +78,9 @@ def read_parameters(path: Path) -> Method:
 
 def _entries(path: Path) -> Arrays:
     try:
-        with np.load(path, allow_pickle=False) as archive:
-            if sum(entry.file_size for entry in archive.zip.infolist()) > MAX_FILE_BYTES:
-                raise InputError(_TOO_LARGE)
-            return dict(archive)
-    except (zipfile.BadZipFile, zlib.error, EOFError, MemoryError, NotImplementedError):
-        raise InputError("it is cut short or damaged; train or copy it again") from None
+        return read_archive(path)
+    except DAMAGE as error:
+        raise InputError(f"it is cut short or damaged ({error}); train or copy it again") from None
 
 
 def _header(text: bytes) -> Header:

@@ -15,7 +15,7 @@ import numpy as np
 
 MAX_BYTES = 1 << 28
 DAMAGE = (
-    *(EOFError, KeyError, OSError, RuntimeError, TypeError, ValueError),
+    *(EOFError, KeyError, OSError, OverflowError, RuntimeError, TypeError, ValueError),
     *(TokenError, zipfile.BadZipFile, zlib.error),
 )
 """What reading a damaged archive, or using its arrays, can raise."""

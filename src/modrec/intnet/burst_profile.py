@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from pydantic import ValidationError
+
+from modrec.errors import InputError
 from modrec.frontend.bursts.profile import Profile
 from modrec.intnet.modelfile import Metadata
 
@@ -21,7 +24,12 @@ def recipe_period(recipe: dict[str, Any]) -> float | None:
         return None
     from modrec.signals import SignalRecipe  # It takes a third of a second.
 
-    preset = SignalRecipe.model_validate(recipe["signals"]).resolve()
+    try:
+        preset = SignalRecipe.model_validate(recipe["signals"]).resolve()
+    except ValidationError:
+        raise InputError(
+            "the model's recipe has signals that this modrec cannot make; upgrade modrec"
+        ) from None
     if preset.medium == "light" or any(step.effect == "symbol_sampler" for step in preset.channel):
         return None
     return sum(preset.waveform.samples_per_symbol) / 2

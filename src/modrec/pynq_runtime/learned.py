@@ -132,7 +132,10 @@ def _readout(arrays: dict[str, np.ndarray], bundle: Bundle) -> Readout | None:
     if str(arrays["model_sha256"]) != bundle.model_sha256:
         raise InputError(f"it was learned on another model than {bundle.model_path}")
     trained, classes = trained_readout(bundle), tuple(map(str, arrays["classes"]))
-    width = trained.weights.shape[1]
+    width, count = trained.weights.shape[1], len(trained.classes)
+    taught = set(arrays["names"].tolist())
+    if classes[:count] != trained.classes or not {*classes[count:]} <= taught <= {*classes}:
+        raise ValueError("its classes are not the model's and then the taught ones")
     readout = replace(
         trained,
         classes=classes,
