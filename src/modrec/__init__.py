@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from modrec.emulator.model import Model
     from modrec.report.bursts import Classification
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def load(model: str | PathLike[str], *, threads: int | None = None) -> Model | Method:
@@ -52,4 +52,4 @@ def classify(
 
     options = ReadOptions.from_command_line({"sample_rate": sample_rate, **reading})
     source = open_source(capture, options, centre_frequency)
-    return classify_source(source, recognisers(model, only, source.frame_length))
+    return classify_source(source, recognisers(model, only, source))
