@@ -177,7 +177,7 @@ def test_frames_too_short_to_search_go_to_the_model_as_they_are(cli, tmp_path):
     assert {burst.label for burst in modrec.classify(frames, method, only="4psk").bursts} == {
         "QPSK"
     }
-    assert "too short to search" in cli("classify", path).refusal()
+    assert "short.npy: frames of 128 samples are too short" in cli("classify", path).refusal()
 
 
 def test_a_picture_names_the_capture_and_not_its_folder(cli, capture, tmp_path):

@@ -118,7 +118,7 @@ def classify(
             overwrite=force,
         )
         annotator.check()
-    make = flow.recognisers(model, only, source.frame_length)
+    make = flow.recognisers(model, only, source)
     _classify_file(source, make, annotator, picture, printer(source.axes))
 
 

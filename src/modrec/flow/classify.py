@@ -62,14 +62,14 @@ class Source:
 def recognisers(
     model: str | PathLike[str] | Model | Method,
     only: str | Sequence[str] | None = None,
-    frame_length: int | None = None,
+    source: Source | None = None,
 ) -> Recognisers:
-    """`frame_length` is for separate frames."""
+    """For a stream, or for this `source`."""
     loaded = modrec.load(model) if isinstance(model, str | PathLike) else model
     listed = only.split(",") if isinstance(only, str) else only or ()
     names = tuple(filter(None, map(str.strip, listed)))
-    if frame_length and frame_length < SHORTEST_SEARCHED:
-        whole = WholeFrames(loaded, frame_length, names)
+    if source and source.frame_length and source.frame_length < SHORTEST_SEARCHED:
+        whole = WholeFrames(loaded, source.capture.origin, source.frame_length, names)
         return lambda real: whole
     make = partial(loaded.recogniser, only=names)
     make()  # A wrong class is refused before any input is taken.

@@ -25,12 +25,14 @@ SHORTEST_SEARCHED = BINS  # One row of the spectrogram.
 class WholeFrames:
     """A recogniser that is fed one frame at a time, and makes it one burst across the band."""
 
-    def __init__(self, model: Model | Method, length: int, only: Sequence[str]) -> None:
+    def __init__(
+        self, model: Model | Method, origin: str, length: int, only: Sequence[str]
+    ) -> None:
         if (wanted := frame_length(model)) != length:
             raise InputError(
-                f"frames of {length} samples are too short to search for bursts, which needs "
-                f"{SHORTEST_SEARCHED}, and {model.path.name} takes {wanted}; give --model one that "
-                "was trained on frames of this length, or classify longer ones"
+                f"{origin}: frames of {length} samples are too short to search for bursts, which "
+                f"needs {SHORTEST_SEARCHED}, and {model.path.name} takes {wanted}; give --model "
+                "one that was trained on frames of this length, or classify longer ones"
             )
         self._model, self._length = model, length
         self._judge = Judge(model.classes, Profile(), only)
