@@ -18,6 +18,7 @@ def test_doctor_says_what_is_there_and_how_to_get_the_rest(cli, monkeypatch, tmp
     assert found["Vivado"]["found"] == str(tmp_path / "vivado")
     assert not found["FINN"]["installed"] and not found["Vitis HLS"]["installed"]
     assert "modrec setup finn" in cli("doctor").out
+    assert "[methods]" in pieces(cli)["scikit-learn"]["get"]
 
 
 def test_doctor_reports_a_wrong_finn_root_and_goes_on(cli, monkeypatch, tmp_path):

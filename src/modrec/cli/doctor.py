@@ -9,6 +9,7 @@ from modrec.cli.common import AsJson, print_json, print_table
 
 _TRAIN = "pip install '.[train]' in modrec's checkout"
 _HARDWARE = "pip install '.[hardware]' in modrec's checkout"
+_METHODS = "pip install '.[methods]' in modrec's checkout"
 _AMD = "install AMD Vitis, then source its settings64.sh"
 
 
@@ -49,6 +50,7 @@ _PIECES: list[tuple[str, Callable[[], str | None], str, str]] = [
     ("emulator", _instruction_set, "bit-exact inference on this CPU", "comes with modrec"),
     ("torch", partial(_package, "torch"), "training", _TRAIN),
     ("Brevitas", partial(_package, "brevitas"), "quantization and export", _TRAIN),
+    ("scikit-learn", partial(_package, "scikit-learn"), "fitting classical methods", _METHODS),
     ("qonnx", partial(_package, "qonnx"), "verifying against qonnx's executor", _HARDWARE),
     ("FINN", _finn, "the finn back end", "modrec setup finn"),
     ("Vivado", partial(_program, "vivado"), "bitstreams, timing and area for Zynq boards", _AMD),
