@@ -1,5 +1,6 @@
 import json
 import tarfile
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -64,6 +65,16 @@ def test_a_new_file_keeps_everything_and_leaves_the_original(recording):
     ]
     assert edges == [(100_075_000, 100_125_000), (199_775_000, 199_825_000)]
     assert np.array_equal(valid(written).read_samples(), SAMPLES)
+
+
+@pytest.mark.parametrize(("stated", "centre"), [({"frequency": 1e8}, 1e8), ({}, 5e8)])
+def test_edges_agree_with_the_metadata_whatever_the_options_say(stated, centre, tmp_path):
+    segments = [{"sample_start": 0, **stated}]
+    path = write_sigmf(tmp_path / "x", SAMPLES, captures=segments, sample_rate=1e6)
+    capture = replace(open_capture(path), sample_rate=4e6, centre_frequency=5e8)
+    written = valid(Annotator(capture=capture, options=ReadOptions()).write(BURSTS))
+    assert written.get_captures()[0]["core:frequency"] == centre
+    assert written.get_annotations()[0]["core:freq_lower_edge"] == centre + 75_000
 
 
 @pytest.mark.parametrize("in_place", [False, True])

@@ -65,7 +65,8 @@ class Annotator:
         kept = document["annotations"]
         edited = {_extent(mark) for mark in kept if mark.get("core:generator") == GENERATOR}
         segments = sorted(document["captures"], key=_start)
-        marks = (self._annotation(burst, recording.origin, segments) for burst in bursts)
+        rate = document["global"].get("core:sample_rate")
+        marks = (_annotation(burst, recording.origin, rate, segments) for burst in bursts)
         added = [mark for mark in marks if _extent(mark) not in edited]
         document["annotations"] = sorted(kept + added, key=_start)
         text = (json.dumps(document, indent=2) + "\n").encode()
@@ -94,6 +95,9 @@ class Annotator:
         _declare_extension(info)
         if self.capture.sample_rate and not info.get("core:sample_rate"):
             info["core:sample_rate"] = self.capture.sample_rate
+        if (tuned := self.capture.centre_frequency) is not None:
+            segments = document["captures"] or [{"core:sample_start": recording.origin}]
+            document["captures"] = [{"core:frequency": tuned} | one for one in segments]
 
         own = recording.meta_file and target.exists() and target.samefile(recording.meta_file)
         if own and not self.in_place:
@@ -121,24 +125,27 @@ class Annotator:
         stem = path.stem.removesuffix(".sigmf")
         return self.target or path.with_name(f"{stem}.modrec{META}")
 
-    def _annotation(self, burst: Burst, origin: int, segments: list[Document]) -> Document:
-        mark: Document = {
-            "core:sample_start": origin + int(burst.start),
-            "core:sample_count": int(burst.length),
-            "core:label": burst.label,
-            "core:generator": GENERATOR,
-        }
-        if rate := self.capture.sample_rate:
-            tuned = self.capture.centre_frequency
-            if tuned is None and (after := bisect_right(segments, _start(mark), key=_start)):
-                tuned = segments[after - 1].get("core:frequency")  # The receiver was retuned.
-            for edge, side in (("lower", -0.5), ("upper", 0.5)):
-                offset = burst.centre + side * burst.bandwidth
-                mark[f"core:freq_{edge}_edge"] = float(tuned or 0) + float(offset) * rate
-        for name in ("confidence", "centre", "bandwidth", "symbol_rate", "snr_db"):
-            if (value := getattr(burst, name)) is not None:
-                mark[f"modrec:{name}"] = float(value)
-        return mark | {_CHECKSUM: _checksum(mark)}
+
+def _annotation(
+    burst: Burst, origin: int, rate: float | None, segments: list[Document]
+) -> Document:
+    """Readers place its edges by the metadata's own rate and frequency, so those are used."""
+    mark: Document = {
+        "core:sample_start": origin + int(burst.start),
+        "core:sample_count": int(burst.length),
+        "core:label": burst.label,
+        "core:generator": GENERATOR,
+    }
+    if rate:
+        place = max(bisect_right(segments, _start(mark), key=_start) - 1, 0)
+        tuned = segments[place].get("core:frequency") if segments else None
+        for edge, side in (("lower", -0.5), ("upper", 0.5)):
+            offset = burst.centre + side * burst.bandwidth
+            mark[f"core:freq_{edge}_edge"] = float(tuned or 0) + float(offset) * float(rate)
+    for name in ("confidence", "centre", "bandwidth", "symbol_rate", "snr_db"):
+        if (value := getattr(burst, name)) is not None:
+            mark[f"modrec:{name}"] = float(value)
+    return mark | {_CHECKSUM: _checksum(mark)}
 
 
 def _declare_extension(info: Document) -> None:
