@@ -103,8 +103,8 @@ def _shareable(
     """Reports get passed around, so an error in one names no folder of the user's."""
     if (error := result.get("error")) is None:
         return result
-    files = filter(None, (entry.path, comparison.data.path))
-    folders = {folder, Path.cwd(), Path.home(), *(Path(file).parent for file in files)}
+    files = filter(None, (Path(entry.path), comparison.data.path))
+    folders = {folder, Path.cwd(), Path.home(), *(file.parent for file in files)}
     for each in sorted(folders, key=lambda path: -len(path.parts)):
         error = error.replace(f"{each}{os.sep}", "")
     return {"error": error}
