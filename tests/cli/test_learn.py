@@ -244,3 +244,16 @@ def test_a_class_name_stays_text_in_the_table(tmp_path):
     write_answers(table := tmp_path / "a.csv", [{"frame": 0, "label": "=1+1", "note": "mine"}])
     assert table.read_text().endswith("'=1+1,mine\n")
     assert read_answers(table, 1)[0]["label"] == "=1+1"
+
+
+def test_a_class_kept_as_a_mixture_outlives_the_next_update(cli, tmp_path):
+    model, link = "vlc-cnn", preset("vlc-qam").changed(snrs=[21])
+    for name in ("8PSK", "BPSK"):
+        frames = saved(tmp_path / f"{name}.npz", link.changed(classes=[name]), 200)
+        command = ("learn", model, frames, "-o", tmp_path / f"{name}.onnx", "--memory", 40, *QUICK)
+        model = cli(*command).json["output"]
+    memory = load_memory(read_model(model))
+    assert (set(memory.mixtures.classes), memory.exemplars) == ({5, 6}, {})
+    assert accuracy(model, link.changed(classes=["8PSK", "BPSK", "16QAM"]), 90) > 0.9
+    # Its mixture says nothing of what earlier layers take.
+    assert "no frames of 8PSK" in cli(*command, "--layers", 4).refusal()

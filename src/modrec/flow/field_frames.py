@@ -18,6 +18,7 @@ from modrec.errors import InputError
 from modrec.flow.classify import Source, classify_source, recognisers
 from modrec.frontend.bursts.burst import UNKNOWN
 from modrec.frontend.bursts.cutting import frames_of
+from modrec.frontend.bursts.tracking import BLOCK
 from modrec.frontend.gain import as_planes
 from modrec.intnet.burst_profile import burst_profile
 from modrec.progress import log, progress
@@ -121,8 +122,13 @@ def _tuned(
             advance(1)
             if taken.get(mark.label, 0) >= _MOST_TUNED_SAMPLES or mark.start >= len(capture):
                 continue
-            samples, band = capture.read(mark.start, mark.length), _band(capture, mark)
-            x = frames_of(samples, *band, length=length, period=period, real=capture.real).ravel()
+            # The same blocks as `classify` takes, so that the burst is tuned in the same way.
+            first, before = mark.start // BLOCK * BLOCK, mark.start % BLOCK
+            samples = capture.read(first, -(-(before + mark.length) // BLOCK) * BLOCK)
+            band, own = _band(capture, mark), slice(before, before + mark.length)
+            x = frames_of(
+                samples, *band, length=length, period=period, real=capture.real, within=own
+            ).ravel()
             taken[mark.label] = taken.get(mark.label, 0) + len(x)
             parts.append(
                 Capture(

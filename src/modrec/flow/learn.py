@@ -65,7 +65,7 @@ def learn(
         "layers": layers[-1:] if update.method == "refit" else layers,
         "classes": list(update.classes),
         "new_classes": list(update.classes[len(before.classes) :]),
-        "trained_on": len(update.lesson.rows),
+        "trained_on": update.used,
         **update.scores(after),
         "notes": update.past.notes,
     }
@@ -98,11 +98,13 @@ class _Update:
         self.rows = max(1, min(_ROWS_PER_CLASS, drawn, _MOST_VALUES // width))
         most = max(_ROWS_PER_CLASS, memory.shares(self.size, len(self.classes))[0])
         self.frames = by_class(self.labelled, most, self.rng) if self.labelled else {}
+        pool = min(len(self.lesson.rows), _MOST_POOL_SAMPLES // self.model.front_end.length)
+        self.used = pool if self.method == "adapt" else sum(map(len, self.frames.values()))
 
     def train(self) -> None:
         settings, model = self.settings, self.model
         schedule = Schedule(steps=settings.steps, rate=settings.learning_rate, seed=settings.seed)
-        log.info("learn: %s, on %d frames", self.method, len(self.lesson.rows))
+        log.info("learn: %s, on %d frames", self.method, self.used)
         if self.method == "refit":
             new = viewed(model, self._with_retuned(), 0, self.rng)
             self.statistics = refit(model, new, self.classes)
@@ -110,8 +112,7 @@ class _Update:
             old = self.past.examples(model, max(1, self.rows // 2), self.rng)
             rows = self.rng.permutation(self.lesson.rows)
             labels = np.array([self.answers.get(row, NO_LABEL) for row in rows.tolist()])
-            chosen = np.argsort(labels == NO_LABEL, kind="stable")
-            chosen = chosen[: _MOST_POOL_SAMPLES // model.front_end.length]
+            chosen = np.argsort(labels == NO_LABEL, kind="stable")[: self.used]
             pool = pool_views(model, self.lesson.frames.read(rows[chosen]), self.rng)
             adapt(model.tail, pool, labels[chosen], old, schedule)
         else:
