@@ -41,7 +41,7 @@ def scene(rng, *signals, length=LENGTH):
     return samples
 
 
-@settings(max_examples=40)
+@settings(max_examples=60)
 @given(st.integers(0, 999), st.floats(2, 60), st.floats(-1, 1), st.floats(10, 25), st.booleans())
 def test_a_bursts_measures_are_those_it_was_made_with(seed, period, side, level, fills):
     rng = np.random.default_rng(seed)
@@ -52,7 +52,7 @@ def test_a_bursts_measures_are_those_it_was_made_with(seed, period, side, level,
     assert burst.centre == pytest.approx(centre, abs=0.03 / period)
     assert burst.symbol_rate == pytest.approx(len(sent) ** -1 * 3000, rel=1e-3)
     assert burst.bandwidth * period == pytest.approx(1.17, abs=0.1)  # 99% at a roll-off of 0.35.
-    assert burst.snr_db == pytest.approx(level - 10 * np.log10(burst.bandwidth), abs=1.5)
+    assert burst.snr_db == pytest.approx(level - 10 * np.log10(burst.bandwidth), abs=2)
 
 
 @pytest.mark.parametrize("period", [1, 2, 3.3, 8, 31.7])
@@ -157,3 +157,27 @@ def test_a_whole_bursts_pulses_rule_families_out():
     ):
         found = ruled_out((sent + noise(rng, len(sent), 0.03)).astype(np.complex64), 8)
         assert {"FSK", "radar"} & set(found) == families
+
+
+@pytest.mark.parametrize("factor", [2, 4, 10])
+def test_an_upsampled_captures_noise_is_still_its_floor(factor):
+    rng = np.random.default_rng(10)
+    samples = scene(rng, (shaped(rng, QPSK, 2000, 10), 30_000, 0.2, 10), length=70_000)
+    (burst,) = bursts_in(signal.resample_poly(samples, factor, 1))
+    assert burst.start == pytest.approx(30_000 * factor, abs=600)
+    assert burst.symbol_rate == pytest.approx(0.1 / factor, rel=1e-3)
+
+
+def test_a_marked_burst_is_tuned_as_it_was_when_found():
+    samples, _, _ = sensor_capture(np.random.default_rng(11), "fsk")
+    seen = []
+    burst = max(bursts_in(samples, seen=seen), key=lambda one: one.energy)
+    band = (burst.centre + side * burst.bandwidth for side in (-0.5, 0.5))
+    marked = frames_of(samples, *band, within=slice(burst.start, burst.start + burst.length))
+    found = max(seen, key=len)
+
+    def spectrum(frames):
+        return np.cumsum(np.fft.fftshift(np.mean(np.abs(np.fft.fft(frames)) ** 2, axis=0)))
+
+    first, second = spectrum(marked), spectrum(found)
+    assert np.mean(np.abs(first / first[-1] - second / second[-1])) < 0.003

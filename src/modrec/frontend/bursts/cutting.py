@@ -5,12 +5,13 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from modrec.frontend.bursts.pieces import Piece
+from modrec.frontend.bursts.pieces import Piece, overlap
 from modrec.frontend.bursts.spectra import Samples, power
 from modrec.frontend.bursts.tracking import BLOCK, Tracker
 from modrec.frontend.bursts.tuning import tune
 
 _FEWEST_FRAMES = 4
+_ALL = slice(None)
 
 
 def cut(samples: Samples, length: int, most: int | None = None, period: int = 8) -> Samples:
@@ -54,19 +55,27 @@ def frames_of(
     length: int = 1024,
     period: float = 8,
     real: bool = False,
+    within: slice = _ALL,
 ) -> Samples:
     """Complex (N, length) frames of one known burst, tuned as `classify` would tune them.
 
-    `low` and `high` bound its band, in cycles a sample. Otherwise it is the strongest signal there.
+    It is the strongest signal `within` those samples and, if they are given, between `low` and
+    `high` cycles a sample. The samples about it show the floor; start them where a block starts.
     """
     samples = np.ascontiguousarray(samples, np.complex64)
-    if low is None or high is None:
-        tracker = Tracker(real)
-        found = [*tracker.add(samples[:BLOCK]), *tracker.close()]
-        piece = max(found, key=lambda one: one.energy, default=_between(-0.5, 0.5))
-    else:
-        piece = _between(max(low, 0), high).mirrored() if real else _between(low, high)
-    return cut(tune(samples, piece, period).samples, length)
+    start, stop, _ = within.indices(len(samples))
+    band = (-0.5, 0.5) if low is None or high is None else (low, high)
+    tracker = Tracker(real)
+    found = [p for at in range(0, len(samples), BLOCK) for p in tracker.add(samples[at:][:BLOCK])]
+    there = [
+        piece
+        for piece in (*found, *tracker.close())
+        if min(piece.stop, stop) - max(piece.start, start) > (stop - start) / 8
+        and overlap(piece.core, band) > piece.width / 2
+    ]
+    marked = _between(max(band[0], 0), band[1]).mirrored() if real else _between(*band)
+    piece = max(there, key=lambda one: one.power, default=marked)
+    return cut(tune(samples[within], piece, period).samples, length)
 
 
 def _between(low: float, high: float) -> Piece:

@@ -51,12 +51,16 @@ def _piece(region: Region, rows: Powers, background: Powers, floor: Floor, lengt
     faintest = max(region.power / 100, 16 * background[inner].sum() / len(inner) ** 0.5)
     lit = levels >= min(faintest, region.power / 4, levels.max())
     start, last = first + np.flatnonzero(lit)[[0, -1]]
+    skirts, room = region.band, (0.5, 0.5)
+    if region.clipped:  # Harmonics lie all about it.
+        reach = 2 * (core[1] - core[0])
+        skirts, room = (max(skirts[0], core[0] - reach), min(skirts[1], core[1] + reach)), (0, 0)
     return Piece(
         start=min(int(start) * BINS, length - 1),
         stop=length if last + 1 == len(rows) else min(int(last + 1) * BINS, length),
-        skirts=region.band,
+        skirts=skirts,
         core=core,
-        room=(0, 0) if region.clipped else (0.5, 0.5),  # Harmonics lie all about.
+        room=room,
         power=region.power / BINS,
         noise=None if floor.hidden else float(np.median(floor.noise[region.bins % BINS])),
         gap=region.gap,

@@ -23,6 +23,7 @@ from modrec.frontend.bursts.structure import has_cycles, is_flat_topped
 _QUIET_SHARE = 0.15
 _WIDEST_HUMP = 77  # Bins. Anything wider may be the receiver's passband, and is examined.
 _WIDEST_LINE = 9
+_NARROWEST_PASSBAND = 15
 _LEAST_PLATEAU = 48
 _CELLS_EXAMINED = 16
 _ENOUGH_CELLS = 16
@@ -62,6 +63,8 @@ def find_floor(block: Samples, cells: Powers, earlier: Floor | None) -> Floor:
     if top > 10 * least and _is_signal(block, cells, quiet, smooth, top / bottom, top):
         hidden = bool(top < 4 * bottom)
         noise = np.full_like(noise, top / 1000) if hidden else np.minimum(noise, bottom)
+    if len(cells) >= _ENOUGH_CELLS:
+        noise = np.maximum(noise, _narrow_passband(block, cells, quiet, smooth, noise))
     alone = broad < np.maximum(2.5 * noise, around(quiet, _WIDEST_LINE).max(axis=1) * 1e-4)
     return Floor(noise, np.where(alone & (quiet > 3 * noise) & enough, quiet, 0), clipped, hidden)
 
@@ -79,6 +82,24 @@ def _is_signal(
         return True  # It is where the slopes of one peak cross that level.
     passed = (around(quiet, 3).max(axis=1) < 6 * top) & ((smooth > top / 8) | (rise < 4))
     return (has_cycles if rise > 10 else is_flat_topped)(_quietest(block, cells, passed))
+
+
+def _narrow_passband(
+    block: Samples, cells: Powers, quiet: Powers, smooth: Powers, noise: Powers
+) -> Powers:
+    """The hump about zero, if it is only noise, as in a capture that was filtered or upsampled."""
+    level = without_humps(smooth, _NARROWEST_PASSBAND)
+    level = np.minimum(level, 4 * np.roll(level[::-1], 1))
+    level[: BINS // 2] = np.minimum.accumulate(np.minimum(level[: BINS // 2], 4 * level[0]))
+    level[: BINS // 2 - 1 : -1] = np.minimum.accumulate(level[: BINS // 2 - 1 : -1])
+    reach = _NARROWEST_PASSBAND // 2 - 1
+    is_plateau = smooth[0] / 3 < level[0] < 3 * min(level[reach], level[-reach])
+    if level[0] < 10 * noise[0] or not is_plateau:
+        return noise
+    passed = (around(quiet, 3).max(axis=1) < 6 * level[0]) & (level > level[0] / 8)
+    if has_cycles(_quietest(block, cells, passed)):
+        return noise
+    return np.where(level > 2 * noise, np.maximum(level, np.minimum(smooth, 4 * level[0])), noise)
 
 
 def _clipped_cells(block: Samples, count: int) -> NDArray[np.bool_]:

@@ -33,7 +33,8 @@ def absorb(kept: Region, new: Region, block: Samples) -> bool:
     lower = new.spectrum.max() < kept.spectrum.max() / 12
     tone = new.power < _LINE_BINS * new.spectrum.max()
     near = apart < max(len(new.bins), len(kept.bins))
-    sideband = together and ((tone and apart < BINS / 4) or (near and len(new.on) <= 3))
+    brief = len(new.on) <= (8 if apart <= 2 else 3)  # Too brief for envelopes to be compared.
+    sideband = together and ((tone and apart < BINS / 4) or (near and brief))
     if lower and not sideband and apart < 2 + len(new.bins) / 4:
         return True  # A sidelobe.
     if not (likeness := _likeness(kept, new, block)) and not sideband:

@@ -7,7 +7,7 @@ import numpy as np
 from modrec.frontend.bursts.spectra import Samples
 
 _FEWEST_PULSES = 8
-_LONGEST_PULSE = 20  # Symbols. A longer one may be a packet.
+_LONGEST_PULSE = 40  # Symbols. A longer one may be a packet.
 _DARK = 0.15
 _UNBROKEN = ("FSK", "FM", "PSK", "carrier")
 

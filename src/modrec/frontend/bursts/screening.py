@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from modrec.frontend.bursts.burst import NOISE, UNKNOWN, Burst
+from modrec.frontend.bursts.burst import NOISE, Burst
 from modrec.frontend.bursts.measuring import Measures
 from modrec.frontend.bursts.pieces import Piece
 from modrec.frontend.bursts.spectra import Samples
@@ -31,13 +31,14 @@ def may_be_signal(found: Measures, keyed: bool) -> bool:
 
 def is_signal(burst: Burst, piece: Piece, received: Samples, tuned: Samples, keyed: bool) -> bool:
     faint = burst.snr_db is not None and burst.snr_db < _SURE_SNR_DB
+    strong = burst.snr_db is None or burst.snr_db > _SPUR_SNR_DB
     if burst.label == NOISE or (burst.family == "carrier" and not keyed):
         return False
-    if faint and len(tuned) < _ENOUGH_SAMPLES[0]:
+    if faint and (len(tuned) < _ENOUGH_SAMPLES[0] or burst.family == "AM"):  # As spurs look.
         return False
     if faint and burst.confidence < 0.5:
         return burst.bandwidth > _WIDER_THAN_SPURS and is_flat_topped(tuned)
-    if piece.steady and (faint or burst.label == UNKNOWN):
+    if piece.steady and (faint or burst.confidence < (0.25 if strong else 0.8)):
         return False
     # Without its prefix, OFDM is a band of noise; and clicks and steps of gain fill the whole band.
     if burst.bandwidth == 1 and burst.family not in _SYMBOL_FAMILIES:

@@ -10,26 +10,25 @@ from modrec.frontend.bursts.spectra import Samples, line_strengths, power
 _SURE_LINE = 30  # Noise passes this in one bin of e^30.
 
 
-def is_flat_topped(samples: Samples) -> bool:
+def is_flat_topped(samples: Samples, clearly: float = 1) -> bool:
     """Whether the fourth cumulant is clearly negative, as it is for any constellation."""
     samples = _standard(samples)
     realness = abs(np.mean(np.square(samples))) ** 2
     cumulant = np.mean(np.square(power(samples))) - realness - 2 * np.mean(power(samples))
-    return bool(cumulant < -(1 + 1.5 * realness) * (0.15 + 9 / len(samples) ** 0.5))
+    return bool(cumulant < -clearly * (1 + 1.5 * realness) * (0.15 + 9 / len(samples) ** 0.5))
 
 
 def has_cycles(samples: Samples) -> bool:
     """Whether there is a constellation, a symbol rate, a doubled carrier or a cyclic prefix."""
+    if is_flat_topped(samples):
+        return True
     standard = _standard(samples)
-    envelope = power(fft.rfft(power(standard) - 1))
-    doubled = line_strengths(power(fft.fft(np.square(standard))))
-    return bool(
-        is_flat_topped(samples)
-        or line_strengths(envelope)[64:].max(initial=0) > _SURE_LINE
-        # Real noise has a line at zero as well.
-        or doubled[1:].max(initial=0) > _SURE_LINE
-        or has_prefix(samples)
-    )
+    rates = line_strengths(power(fft.rfft(power(standard) - 1)))[64:]
+    # Upsampled noise has a rate too, and real noise a doubled carrier at zero.
+    if rates.max(initial=0) > _SURE_LINE and is_flat_topped(samples, 0.4):
+        return True
+    doubled = line_strengths(power(fft.fft(np.square(standard))))[1:]
+    return bool(doubled.max(initial=0) > _SURE_LINE) or has_prefix(samples)
 
 
 def has_prefix(samples: Samples) -> bool:
