@@ -143,6 +143,15 @@ def test_bad_input_is_refused_and_nothing_is_written(cli, data, model, tmp_path)
     )
 
 
+def test_only_a_learned_model_is_replaced(cli, data, model, tmp_path):
+    command = ("learn", model, data / "OOK.npz", "-o", tmp_path / "new.onnx", *QUICK)
+    shutil.copy(model, tmp_path / "new.onnx")
+    assert "`learn` did not write it" in cli(*command).refusal()
+    assert (tmp_path / "new.onnx").read_bytes() == model.read_bytes()
+    (tmp_path / "new.onnx").unlink()
+    assert cli(*command).json["new_classes"] == cli(*command).json["new_classes"] == ["OOK"]
+
+
 def test_a_kill_or_a_full_disk_leaves_the_previous_model_and_memory_whole(data, model, tmp_path):
     learn(model, data / "OOK.npz", model.with_name("live.onnx"), LearnSettings(steps=2))
     files = contents(model.parent)

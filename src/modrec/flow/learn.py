@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -24,7 +25,14 @@ from modrec.flow.data import Part
 from modrec.flow.field_frames import open_field_frames, retuned
 from modrec.flow.past import Past, as_part, by_class, divided, relabelled
 from modrec.frontend.classes import ABSENT, canonical, find_class
-from modrec.intnet.modelfile import SHIPPED, ModelFile, read_model, write_model
+from modrec.intnet.modelfile import (
+    SHIPPED,
+    ModelFile,
+    load_graph,
+    read_metadata,
+    read_model,
+    write_model,
+)
 from modrec.learning import memory
 from modrec.learning.adaptation import NO_LABEL, adapt
 from modrec.learning.incremental import learn_classes
@@ -40,6 +48,7 @@ _ROWS_PER_CLASS, _FEWEST_ROWS = 2000, 100
 _MOST_VALUES = 1 << 26  # In all examples of one kind together.
 _MOST_POOL_SAMPLES = 1 << 24
 _MOST_RETUNED = 300  # Of a class's frames.
+_LEARNED = "learned_by"
 _MOST_TESTED = 20_000
 
 
@@ -128,7 +137,9 @@ class _Update:
         old, beside = self.model.metadata, None
         origins = filter(None, (old.trained_on, Path(self.lesson.frames.origin).name))
         changes = {"classes": self.classes, "trained_on": ", then ".join(origins)}
-        metadata = old.model_copy(update=changes | {memory.KEY: packed.entry})
+        metadata = old.model_copy(
+            update=changes | {memory.KEY: packed.entry, _LEARNED: self.method}
+        )
         for key in (STATISTICS,) if kept.classes else (STATISTICS, memory.KEY):
             (metadata.model_extra or {}).pop(key, None)
         with atomic_file(output) as scratch:
@@ -286,3 +297,13 @@ def _check_output(output: Path, source: Path) -> None:
         raise InputError(f"-o {output} is the model to start from, which is kept; name a new file")
     if output.suffix != ".onnx" or not can_write(output) or output.resolve().parent == SHIPPED:
         raise InputError(f"-o {output}: name a .onnx file in a folder of yours that can be written")
+    if output.exists() and output.stat().st_size and not _was_learned(output):
+        raise InputError(
+            f"-o {output} exists, and `learn` did not write it; delete it or name another"
+        )
+
+
+def _was_learned(path: Path) -> bool:
+    with suppress(InputError):
+        return hasattr(read_metadata(load_graph(path)), _LEARNED)
+    return False

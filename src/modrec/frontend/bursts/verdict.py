@@ -41,6 +41,7 @@ class Judge:
             }
             light = light if len(light) > 1 else radio
             radio = {i: name for i, name in radio.items() if only or name not in LIGHT_ONLY}
+        self._rarity = np.log([profile.rarer.get(name, 1) for name in classes])
         self._choices = {False: radio, True: light}
 
     def evidence(
@@ -48,11 +49,11 @@ class Judge:
     ) -> Evidence:
         """`looks` is the burst's length in frames. `light` is for an intensity on no carrier."""
         choices = self._choices[light]
-        if self._irregular.any() and not self._narrowed:
+        if ruled_out and self._irregular.any() and not self._narrowed:
             choices = {i: name for i, name in choices.items() if self._families[i] not in ruled_out}
         names, each = list(choices.values()), logits[:, list(choices)].astype(np.float64)
         if not (light or self._narrowed):
-            each -= np.log([self._profile.rarer.get(name, 1) for name in names])
+            each -= self._rarity[list(choices)]
         shares = softmax(each, axis=1).mean(axis=0)
         best, (second, first) = int(shares.argmax()), np.sort(np.append(shares, 0))[-2:]
         odd = softmax(logits.astype(np.float64), axis=1)[:, self._irregular].sum(axis=1)
