@@ -42,7 +42,7 @@ def write_comparison(
 
 
 def method_rows(report: Mapping[str, Any]) -> list[tuple[str, ...]]:
-    rows = [
+    rows: list[tuple[str, ...]] = [
         (
             method["name"],
             *_accuracies(method),
