@@ -40,7 +40,7 @@ class Past:
             self.notes.append(f"The model's memory, {name}, is not beside it.")
         self.memory = memory or Memory()
         self.preset, self.snrs = _preset(model)
-        self.given = given and divided(relabelled(given, model.classes), seed)
+        self.given = divided(relabelled(given, model.classes), seed) if given is not None else None
 
     def missing(self, model: Trainable) -> list[int]:
         """The classes of which it has no examples."""
