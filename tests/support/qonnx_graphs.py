@@ -89,6 +89,7 @@ def to_qonnx(network):
             case ops.PhaseSum():
                 runs = g("Reshape", x[0], [1, -1, node.runs, node.period])
                 y = g("ReduceSum", runs, [2], keepdims=0)
+                y = g("Reshape", y, [1, -1, node.period, 1]) if rank == 2 else y
             case ops.Pool():
                 window = {"kernel_shape": node.kernel[:rank], "strides": node.stride[:rank]}
                 y = g("MaxPool" if isinstance(node, ops.MaxPool) else "AveragePool", *x, **window)

@@ -13,7 +13,6 @@ from modrec.emulator.engine import Emulator, as_batch
 from modrec.emulator.ports import planes_of
 from modrec.errors import InputError
 from modrec.frontend.gain import FrontEnd, as_planes
-from modrec.intnet.burst_profile import burst_profile
 
 if TYPE_CHECKING:
     from modrec.frontend.bursts.recogniser import Recogniser
@@ -64,7 +63,9 @@ class Model:
 
     def recogniser(self, *, only: Sequence[str] = (), real: bool = False) -> Recogniser:
         """Finds and labels the bursts in a stream of samples."""
-        from modrec.frontend.bursts.recogniser import Recogniser  # SciPy is slow to import.
+        # These bring in SciPy and onnx, which are slow to import.
+        from modrec.frontend.bursts.recogniser import Recogniser
+        from modrec.intnet.burst_profile import burst_profile
 
         return Recogniser(
             lambda frames: self.file.boundary.logits(self.scores(frames)),
