@@ -63,7 +63,7 @@ def find_floor(block: Samples, cells: Powers, earlier: Floor | None) -> Floor:
     if top > 10 * least and _is_signal(block, cells, quiet, smooth, top / bottom, top):
         hidden = bool(top < 4 * bottom)
         noise = np.full_like(noise, top / 1000) if hidden else np.minimum(noise, bottom)
-    if len(cells) >= _ENOUGH_CELLS:
+    if len(cells) >= _ENOUGH_CELLS and smooth[0] > 10 * noise[0]:
         noise = np.maximum(noise, _narrow_passband(block, cells, quiet, smooth, noise))
     alone = broad < np.maximum(2.5 * noise, around(quiet, _WIDEST_LINE).max(axis=1) * 1e-4)
     return Floor(noise, np.where(alone & (quiet > 3 * noise) & enough, quiet, 0), clipped, hidden)

@@ -22,6 +22,9 @@ from modrec.frontend.bursts.verdict import Judge
 from modrec.frontend.classes import family
 
 SAMPLES_JUDGED = 24 * 1024  # After tuning. A longer burst is judged by its middle.
+_SAMPLES_GLANCED = 4 * 1024
+_SURE = 0.98
+_CONSTELLATIONS = ("ASK", "PSK", "APSK", "QAM")
 _MOST_READ = 1 << 20
 _FEWEST_SYMBOLS = 16  # Less is a click.
 _WITHOUT_SYMBOLS = ("AM", "FM", "OFDM", "radar", "carrier")
@@ -47,7 +50,7 @@ class Recogniser:
     ) -> None:
         self._logits, self._length, self._period = logits, length, profile.period
         self._judge, self._real = Judge(classes, profile, only), real
-        self._tracker = Tracker(real)
+        self._tracker, self._calibrated = Tracker(real), bool(profile.known) and not only
         self._block, self._filled = np.empty(BLOCK, np.complex64), 0
 
     def feed(self, samples: ArrayLike) -> list[Burst]:
@@ -90,8 +93,16 @@ class Recogniser:
         return [burst for burst in bursts if burst]
 
     def _burst(self, piece: Piece) -> Burst | None:
+        """A glance at its middle is enough if that shows a constellation beyond doubt."""
+        start, stop, _ = glance = self._stretch(piece, _SAMPLES_GLANCED)
+        if self._calibrated and 1.5 * (stop - start) < min(piece.stop - piece.start, _MOST_READ):
+            burst = self._judged(piece, *glance)
+            if burst and burst.confidence > _SURE and burst.family in _CONSTELLATIONS:
+                return burst
+        return self._judged(piece, *self._stretch(piece, SAMPLES_JUDGED))
+
+    def _judged(self, piece: Piece, start: int, stop: int, margin: int) -> Burst | None:
         period = self._period or _USUAL_PERIOD
-        start, stop, margin = self._stretch(piece, period)
         samples = self._tracker.samples(start, stop)
         tuned, found, rate = tune(samples, piece, period)
         ratio = len(tuned) / len(samples)
@@ -127,9 +138,10 @@ class Recogniser:
             burst if is_signal(burst, piece, samples[first:last], tuned[head:tail], keyed) else None
         )
 
-    def _stretch(self, piece: Piece, period: float) -> tuple[int, int, int]:
+    def _stretch(self, piece: Piece, tuned: int) -> tuple[int, int, int]:
         """The samples to judge, and the margin about them if they are the whole burst."""
-        wanted = max(SAMPLES_JUDGED, 2 * self._length) / period * NOMINAL_WIDTH / piece.width
+        symbols = max(tuned, 2 * self._length) / (self._period or _USUAL_PERIOD)
+        wanted = symbols * NOMINAL_WIDTH / piece.width
         # The spectrogram cannot tell how narrow a narrow signal is.
         wanted = _MOST_READ if piece.width < 5 / BINS else min(int(wanted), _MOST_READ)
         if piece.stop - piece.start > wanted:
