@@ -65,6 +65,15 @@ def test_constellations_at_any_rate(general, name, period):
     assert [burst.label for burst in heard(general, samples)] == [name]
 
 
+def test_a_signal_that_nearly_fills_its_capture_is_never_taken_for_the_passband(general):
+    rng = np.random.default_rng(6)
+    for _ in range(60):
+        period = rng.uniform(2, 20)
+        sent = shifted(shaped(rng, POINTS["16QAM"], 6000, period), rng.uniform(-0.6, 0.6) / period)
+        sent = np.pad(sent, rng.choice([0, len(sent) // 20]))
+        assert overall_label(heard(general, sent + noise(rng, len(sent), 0.2))) == "16QAM"
+
+
 def test_other_kinds(general):
     rng = np.random.default_rng(1)
     message = signal.lfilter(signal.firwin(201, 0.02), 1, rng.normal(size=60_000))
@@ -143,7 +152,7 @@ bundle, frames = read_bundle("."), []
 logits = lambda some: frames.append(some) or np.eye(len(bundle.classes))[[0] * len(some)] * 30
 finder = Recogniser(logits, bundle.classes, 1024, bundle.bursts)
 bursts = finder.feed(np.load(sys.argv[1])) + finder.finish()
-np.save(sys.argv[2], frames[0])
+np.save(sys.argv[2], frames[-1])
 print(json.dumps([[burst.start, burst.length] for burst in bursts]))
 """
 

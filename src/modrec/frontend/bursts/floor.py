@@ -80,8 +80,10 @@ def _is_signal(
     """Whether the wide, steady level `top`, which is `rise` times the lowest, is no noise."""
     if rise > 4 and np.sum((smooth > top / 2) & (smooth < 2 * top)) < _LEAST_PLATEAU:
         return True  # It is where the slopes of one peak cross that level.
+    if rise > 10 and len(cells) < 4:
+        return True  # There is too little to tell, so the model will.
     passed = (around(quiet, 3).max(axis=1) < 6 * top) & ((smooth > top / 8) | (rise < 4))
-    return (has_cycles if rise > 10 else is_flat_topped)(_quietest(block, cells, passed))
+    return (has_cycles if rise > 10 else is_flat_topped)(_typical(block, cells, quiet, passed))
 
 
 def _narrow_passband(
@@ -89,15 +91,17 @@ def _narrow_passband(
 ) -> Powers:
     """The hump about zero, if it is only noise, as in a capture that was filtered or upsampled."""
     level = without_humps(smooth, _NARROWEST_PASSBAND)
-    level = np.minimum(level, 4 * np.roll(level[::-1], 1))
-    level[: BINS // 2] = np.minimum.accumulate(np.minimum(level[: BINS // 2], 4 * level[0]))
-    level[: BINS // 2 - 1 : -1] = np.minimum.accumulate(level[: BINS // 2 - 1 : -1])
-    reach = _NARROWEST_PASSBAND // 2 - 1
-    is_plateau = smooth[0] / 3 < level[0] < 3 * min(level[reach], level[-reach])
-    if level[0] < 10 * noise[0] or not is_plateau:
+    # Only the hump that zero lies in, from there upwards and downwards.
+    sides = [
+        np.minimum.accumulate(side) for side in (level[: BINS // 2], level[: BINS // 2 - 1 : -1])
+    ]
+    level = np.concatenate([sides[0], sides[1][::-1]])
+    narrower, wider = sorted(int(np.sum(side > level[0] / 8)) for side in sides)
+    is_plateau = smooth[0] < 3 * level[0] and narrower >= _NARROWEST_PASSBAND // 2
+    if level[0] < 10 * noise[0] or not is_plateau or wider > 1.15 * narrower + 2:
         return noise
     passed = (around(quiet, 3).max(axis=1) < 6 * level[0]) & (level > level[0] / 8)
-    if has_cycles(_quietest(block, cells, passed)):
+    if has_cycles(_typical(block, cells, quiet, passed)):
         return noise
     return np.where(level > 2 * noise, np.maximum(level, np.minimum(smooth, 4 * level[0])), noise)
 
@@ -116,10 +120,11 @@ def _order_bias(share: float) -> np.float32:
     return np.float32((1 - spread + NormalDist().inv_cdf(share) * spread**0.5) ** 3)
 
 
-def _quietest(block: Samples, cells: Powers, bins: NDArray[np.bool_]) -> Samples:
-    """The stretch with the least power, through a filter that passes `bins`."""
+def _typical(block: Samples, cells: Powers, quiet: Powers, bins: NDArray[np.bool_]) -> Samples:
+    """The stretch that is most like the `quiet` spectrum, through a filter that passes `bins`."""
     count = min(len(cells), _CELLS_EXAMINED)
-    first = int(np.convolve(cells.sum(axis=1), np.ones(count), "valid").argmin())
+    unlike = np.abs(np.log((cells @ bins + 1e-30) / (quiet @ bins + 1e-30)))
+    first = int(np.convolve(unlike, np.ones(count), "valid").argmin())
     samples = block[first * CELL : (first + count) * CELL]
     if not bins.all():
         place = (np.arange(len(samples)) * BINS + len(samples) // 2) // len(samples) % BINS

@@ -24,7 +24,7 @@ from modrec.frontend.classes import family
 SAMPLES_JUDGED = 24 * 1024  # After tuning. A longer burst is judged by its middle.
 _SAMPLES_GLANCED = 4 * 1024
 _SURE = 0.98
-_CONSTELLATIONS = ("ASK", "PSK", "APSK", "QAM")
+_LINEAR = ("ASK", "PSK", "APSK", "QAM")
 _MOST_READ = 1 << 20
 _FEWEST_SYMBOLS = 16  # Less is a click.
 _WITHOUT_SYMBOLS = ("AM", "FM", "OFDM", "radar", "carrier")
@@ -97,7 +97,7 @@ class Recogniser:
         start, stop, _ = glance = self._stretch(piece, _SAMPLES_GLANCED)
         if self._calibrated and 1.5 * (stop - start) < min(piece.stop - piece.start, _MOST_READ):
             burst = self._judged(piece, *glance)
-            if burst and burst.confidence > _SURE and burst.family in _CONSTELLATIONS:
+            if burst and burst.symbol_rate and burst.confidence > _SURE and burst.family in _LINEAR:
                 return burst
         return self._judged(piece, *self._stretch(piece, SAMPLES_JUDGED))
 
