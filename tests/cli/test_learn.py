@@ -249,6 +249,14 @@ def test_the_bursts_of_a_bare_recording_are_found_and_named(cli, tmp_path):
     assert all(abs(row["start"] - 20_000) + abs(row["length"] - 8192) < 600 for row in rows)
 
 
+def test_a_title_above_the_table_is_passed_over_and_kept(tmp_path):
+    (table := tmp_path / "a.csv").write_text("sep=;\nTuesday's dive\n\nFrame;Label\n3;16QAM\n")
+    rows = read_answers(table, 10)
+    assert rows == {3: {"frame": "3", "label": "16QAM"}}
+    write_answers(table, list(rows.values()))
+    assert table.read_text().startswith("Tuesday's dive\n\nframe,")
+
+
 def test_a_class_name_stays_text_in_the_table(tmp_path):
     write_answers(table := tmp_path / "a.csv", [{"frame": 0, "label": "=1+1", "note": "mine"}])
     assert table.read_text().endswith("'=1+1,mine\n")
