@@ -56,8 +56,7 @@ class BoxRecogniser:
         real: bool = False,
     ) -> None:
         self._cells, self._classes, self._length, self._real = cells, classes, length, real
-        chosen = chosen_classes(only, classes) if only else range(len(classes))
-        self._allowed = np.isin(range(len(classes)), chosen)
+        self._allowed = np.isin(range(len(classes)), chosen_classes(only, classes))
         self._restart(0)
 
     def feed(self, samples: ArrayLike) -> list[Burst]:

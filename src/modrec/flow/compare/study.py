@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import modrec
+from modrec.emulator.workers import thread_count
 from modrec.errors import InputError
 from modrec.files import sha256_of
 from modrec.flow.classical import ClassicalRecipe, fit
@@ -64,7 +65,7 @@ def compare(
                 results[name] = done.result
         pending = [entry for entry in chosen if results[entry.name] is _STOPPED]
         pending.sort(key=lambda entry: not isinstance(recipes.get(entry.name), Recipe))
-        outcomes = run_all(comparison, pending, folder, jobs or _cores(), time_limit)
+        outcomes = run_all(comparison, pending, folder, jobs or thread_count(None), time_limit)
         try:
             with closing(outcomes):
                 for entry, result in outcomes:
@@ -147,7 +148,3 @@ def _about(source: Source, data: Any, bound: dict[str, Any]) -> dict[str, Any]:
         },
         "ceiling": bound,
     }
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0))

@@ -45,7 +45,7 @@ def tune(samples: Samples, piece: Piece, period: float) -> Tuned:
 
     rate = None
     if found.is_symbols:
-        tuned, rate = _shaped(spectrum, _quick_length(size * period, _RATE_TOLERANCE)), 1.0
+        tuned, rate = _shaped(spectrum, _quick_length(size * period)), 1.0
     elif found.is_carrier:
         pace = min(_CARRIER_SYMBOLS / size, 1 / period)
         tuned = filtered(_PASSBAND * pace, fft.next_fast_len(int(size * pace * period) + 1))
@@ -56,7 +56,7 @@ def tune(samples: Samples, piece: Piece, period: float) -> Tuned:
             rate = line * probe / size
         pace = rate or _likely_rate(found)
         if found.width / 2 < pace < found.reach / 0.45:
-            length = _quick_length(size * pace * period, _RATE_TOLERANCE)
+            length = _quick_length(size * pace * period)
         else:
             pace = found.reach / NOMINAL_WIDTH
             length = fft.next_fast_len(int(size * pace * period) + 1)
@@ -72,9 +72,9 @@ def _likely_rate(found: Measures) -> float:
     return 1 / round(period) if tight else 0
 
 
-def _quick_length(wanted: float, tolerance: float) -> int:
-    """The nearest length that the FFT can factor, if there is one within `tolerance`."""
-    nearest, slack = max(round(wanted), 4), int(wanted * tolerance)
+def _quick_length(wanted: float) -> int:
+    """The nearest length that the FFT can factor, if there is one close enough."""
+    nearest, slack = max(round(wanted), 4), int(wanted * _RATE_TOLERANCE)
     for offset in sorted(range(-slack, slack + 1), key=abs):
         if _SMALL_PRIMES % (nearest + offset) == 0:
             return nearest + offset
